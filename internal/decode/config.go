@@ -1,0 +1,72 @@
+package decode
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Config reads one YAML or JSON document into *into, which it replaces. An
+// empty document is the zero value. On error *into is left as it was.
+func Config[T any](data []byte, into *T) error {
+	text, err := configText(data)
+	if err != nil {
+		return err
+	}
+	d := decoder{strict: true, aliases: newAliasBudget(len(text))}
+	root, err := d.soleDocument(text)
+	if err != nil {
+		return err
+	}
+	var fresh T
+	if root != nil {
+		d.value(root, reflect.ValueOf(&fresh).Elem())
+	}
+	if err := d.err(); err != nil {
+		return err
+	}
+	*into = fresh
+	return nil
+}
+
+// Object reads a value that [Stream] gave into *into, passing over unknown
+// keys and keeping unknown enumeration values. It keeps no part of the tree.
+func Object[T any](n *yaml.Node, into *T) error {
+	d := decoder{path: make([]step, 0, 16)}
+	d.value(n, reflect.ValueOf(into).Elem())
+	return d.err()
+}
+
+func configText(data []byte) ([]byte, error) {
+	if len(data) > maxConfigBytes {
+		return nil, fmt.Errorf("the input is %d bytes, over the size limit of %d MiB", len(data), maxConfigBytes/mib)
+	}
+	text, err := io.ReadAll(asUTF8(bytes.NewReader(data)))
+	if err != nil {
+		return nil, err
+	}
+	text = withLineFeeds(text)
+	return text, checkCharacters(text)
+}
+
+// soleDocument returns nil for a text that has only empty documents.
+func (d *decoder) soleDocument(text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	keep := func(n *yaml.Node) error {
+		if root != nil {
+			return fmt.Errorf("line %d: a second document starts here; merge it into the first, as only one is allowed", n.Line)
+		}
+		root = n
+		return nil
+	}
+	var err error
+	if jsonErr := checkJSON(text); jsonErr == nil {
+		err = newJSONParser(bytes.NewReader(text), nil).documents(keep)
+	} else {
+		err = yamlDocuments(text, jsonErr, d.aliases, keep)
+	}
+	return root, err
+}

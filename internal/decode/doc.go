@@ -1,0 +1,49 @@
+// Package decode reads YAML and JSON, as people and their tools write them,
+// into Go structs by their JSON tags. [Config] refuses unknown keys; [Stream]
+// and [Object], which serve cluster dumps, pass over them.
+//
+// # What is forgiven
+//
+//   - UTF-8 or UTF-16, with or without a byte order mark, and any line end.
+//   - Comments, "---" markers, anchors, merge keys and an indented block.
+//   - Field names, Kubernetes enumerations and the standard resource names in
+//     any letter case. Other map keys keep their case.
+//   - Quoted numbers and booleans, and whole numbers written as 3.0 or 1e+06.
+//     Null leaves a field unset, and so does "" where no string is wanted.
+//   - Durations as 90s, 1h30m, 7d, 1d12h, 2w or a number of seconds.
+//   - A bare true, no, 1.10 or 010 where a string is wanted stays that text.
+//   - In a config, a list of tolerations in any form that [Tolerations] reads.
+//
+// # What is refused
+//
+// One error names every bad field, with its path and line: a key given twice
+// in any letter case, a value of the wrong type or out of range, a fraction for
+// a count, and a number such as 010 that may be octal or decimal. In a config,
+// so are an unknown key, a misspelt enumeration and a second document.
+//
+// # Limits
+//
+//	a config                        4 MiB
+//	a YAML stream, read whole       256 MiB
+//	a JSON stream                   none; it is read item by item
+//	one item of a JSON stream       64 MiB and 2,000,000 keys and values
+//	nesting                         200 levels
+//	what aliases add                4 MiB and four times the input's size,
+//	                                at 16 bytes a value plus its text
+//	bad fields named in one error   100; the rest are counted
+package decode
+
+const (
+	mib = 1 << 20
+
+	maxConfigBytes = 4 * mib
+	maxYAMLBytes   = 256 * mib
+	maxItemBytes   = 64 * mib
+	maxItemValues  = 2_000_000
+	maxDepth       = 200
+	maxProblems    = 100
+
+	aliasAllowance = 4 * mib
+	aliasPerByte   = 4
+	aliasValueCost = 16
+)

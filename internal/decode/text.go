@@ -1,0 +1,125 @@
+package decode
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const byteOrderMark = "\ufeff"
+
+// asUTF8 converts UTF-16, known by its byte order mark or by the zero byte of
+// a first ASCII character. The mark itself is left for the parsers to skip.
+func asUTF8(r io.Reader) io.Reader {
+	buffered := bufio.NewReader(r)
+	start, err := buffered.Peek(2)
+	if err != nil {
+		return io.MultiReader(bytes.NewReader(start), failingReader{err})
+	}
+	var order unicode.Endianness
+	switch {
+	case start[0] == 0xff && start[1] == 0xfe, start[0] != 0 && start[1] == 0:
+		order = unicode.LittleEndian
+	case start[0] == 0xfe && start[1] == 0xff, start[0] == 0 && start[1] != 0:
+		order = unicode.BigEndian
+	default:
+		return buffered
+	}
+	return transform.NewReader(buffered, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder())
+}
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
+
+// withLineFeeds ends every line with LF alone, and drops byte order marks from
+// the start of lines, where joining files leaves them.
+func withLineFeeds(text []byte) []byte {
+	text = bytes.TrimLeft(text, byteOrderMark)
+	for _, end := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
+		if bytes.Contains(text, []byte(end)) {
+			text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
+		}
+	}
+	return text
+}
+
+// checkCharacters says where a text stops being text, which the YAML parser does not.
+func checkCharacters(text []byte) error {
+	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
+		return errors.New("the input is compressed with gzip; unpack it first")
+	}
+	line := 1
+	for i := 0; i < len(text); {
+		r, size := utf8.DecodeRune(text[i:])
+		switch {
+		case r == '\n':
+			line++
+		case r == utf8.RuneError && size == 1:
+			return fmt.Errorf("line %d: the input is not UTF-8 or UTF-16 text", line)
+		case r < ' ' && r != '\t':
+			return fmt.Errorf("line %d: the input holds the control character %q", line, r)
+		}
+		i += size
+	}
+	return nil
+}
+
+// dedent removes the indent that all lines of content share, as in a block cut
+// from a Helm chart or a Go raw string, where it may be made of tabs.
+func dedent(text []byte) []byte {
+	indent := sharedIndent(text)
+	if len(indent) == 0 {
+		return text
+	}
+	out := make([]byte, 0, len(text))
+	for len(text) > 0 {
+		var line []byte
+		line, text = cutLine(text)
+		rest, ok := bytes.CutPrefix(line, indent)
+		if !ok {
+			rest = bytes.TrimLeft(line, " \t")
+		}
+		out = append(out, rest...)
+	}
+	return out
+}
+
+func sharedIndent(text []byte) []byte {
+	var indent []byte
+	for first := true; len(text) > 0 && (first || len(indent) > 0); {
+		var line []byte
+		line, text = cutLine(text)
+		if !isContent(line) {
+			continue
+		}
+		if first {
+			indent, first = line[:len(line)-len(bytes.TrimLeft(line, " \t"))], false
+		}
+		for !bytes.HasPrefix(line, indent) {
+			indent = indent[:len(indent)-1]
+		}
+	}
+	return indent
+}
+
+// cutLine returns the first line with its line feed, and the rest.
+func cutLine(text []byte) (line, rest []byte) {
+	if i := bytes.IndexByte(text, '\n'); i >= 0 {
+		return text[:i+1], text[i+1:]
+	}
+	return text, nil
+}
+
+// isContent is false for a blank line, a comment and a document marker.
+func isContent(line []byte) bool {
+	line, _, _ = bytes.Cut(line, []byte("#"))
+	line = bytes.TrimSpace(line)
+	return len(line) > 0 && string(line) != "---" && string(line) != "..."
+}

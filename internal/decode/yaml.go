@@ -1,0 +1,111 @@
+package decode
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	nullTag  = "!!null"
+	strTag   = "!!str"
+	boolTag  = "!!bool"
+	floatTag = "!!float"
+	mergeTag = "!!merge"
+)
+
+var (
+	startsLikeJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
+	oddIndent      = regexp.MustCompile(`(?m)^ *[\t\x{a0}][ \t\x{a0}]*[^\s#]`)
+)
+
+// yamlDocuments visits each document that is not empty. jsonErr is why the text
+// is not JSON, which is the better message for a text that was meant to be.
+func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(*yaml.Node) error) error {
+	if errors.Is(jsonErr, errTooDeep) {
+		return jsonErr
+	}
+	text = dedent(text)
+	parser := yaml.NewDecoder(bytes.NewReader(withoutBlankTail(text)))
+	for {
+		var document yaml.Node
+		switch err := parser.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil && startsLikeJSON.Match(text):
+			return jsonErr
+		case err != nil:
+			return syntaxError(text, err)
+		}
+		if err := aliases.resolve(&document, 0, false); err != nil {
+			return err
+		}
+		if len(document.Content) == 0 || isNull(document.Content[0]) {
+			continue
+		}
+		if err := visit(document.Content[0]); err != nil {
+			return err
+		}
+	}
+}
+
+// withoutBlankTail drops a last line of tabs, which YAML refuses.
+func withoutBlankTail(text []byte) []byte {
+	if trimmed := bytes.TrimRight(text, " \t"); len(trimmed) == 0 || trimmed[len(trimmed)-1] == '\n' {
+		return trimmed
+	}
+	return text
+}
+
+func syntaxError(text []byte, err error) error {
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(cause, "exceeded max depth") {
+		return errTooDeep
+	}
+	if at := oddIndent.FindIndex(text); at != nil {
+		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+		cause += fmt.Sprintf(" (line %d is indented with a tab or a no-break space; use spaces)", line)
+	}
+	return fmt.Errorf("not valid YAML or JSON: %.300s", cause)
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == nullTag }
+
+// aliasBudget is how much more aliases may add to an input, in bytes.
+type aliasBudget struct{ left int }
+
+func newAliasBudget(inputBytes int) *aliasBudget {
+	return &aliasBudget{left: aliasAllowance + aliasPerByte*inputBytes}
+}
+
+// resolve replaces each alias under n by its target. It walks the tree as if
+// expanded, so that nothing after it can meet a cycle or pass a limit.
+func (b *aliasBudget) resolve(n *yaml.Node, depth int, aliased bool) error {
+	if depth > maxDepth && n.Kind != yaml.ScalarNode {
+		if aliased {
+			return fmt.Errorf("line %d: an alias refers to itself, or is %w", n.Line, errTooDeep)
+		}
+		return fmt.Errorf("line %d: %w", n.Line, errTooDeep)
+	}
+	if aliased {
+		if b.left -= aliasValueCost + len(n.Value); b.left < 0 {
+			return fmt.Errorf("line %d: aliases expand past the limit of %d MiB and %d times the input's size",
+				n.Line, aliasAllowance/mib, aliasPerByte)
+		}
+	}
+	for i, child := range n.Content {
+		isAlias := child.Kind == yaml.AliasNode
+		if isAlias {
+			n.Content[i] = child.Alias
+		}
+		if err := b.resolve(n.Content[i], depth+1, aliased || isAlias); err != nil {
+			return err
+		}
+	}
+	return nil
+}

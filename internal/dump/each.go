@@ -1,0 +1,207 @@
+package dump
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+
+	"github.com/scanjob/scanjob/internal/decode"
+)
+
+const (
+	whatToPass = `pass the whole output of "kubectl get" with "-o json" or "-o yaml", as in "kubectl get nodes,pods -A -o json"`
+
+	maxBadObjects = 20
+)
+
+var errTooManyBad = errors.New("the rest was not read")
+
+// Each calls visit with each *corev1.Node, *corev1.Pod, *batchv1.Job and
+// *corev1.Event of a dump, repeats included. It keeps none of them, and they
+// hold no part of the input. An error may come after some have been visited;
+// it names the bad fields of up to 20 objects.
+func Each(r io.Reader, visit func(runtime.Object)) error {
+	source := &sourceReader{r: r}
+	w := walker{visit: visit}
+	err := decode.Stream(source, w.streamedItem, w.document)
+	switch {
+	case source.err != nil:
+		return fmt.Errorf("reading the dump: %w", source.err)
+	case errors.Is(err, errTooManyBad):
+		w.problems = append(w.problems, err)
+	case err != nil:
+		w.problems = append(w.problems, fmt.Errorf("%w; %s", err, whatToPass))
+	case w.documents == 0:
+		return errors.New("the input is empty; " + whatToPass)
+	}
+	return utilerrors.NewAggregate(w.problems)
+}
+
+// sourceReader tells a failure to read from a fault in what was read.
+type sourceReader struct {
+	r   io.Reader
+	err error
+}
+
+func (s *sourceReader) Read(p []byte) (int, error) {
+	n, err := s.r.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.err = err
+	}
+	return n, err
+}
+
+// walker finds the objects in a stream's documents.
+type walker struct {
+	visit     func(runtime.Object)
+	documents int
+	problems  []error // bad fields, after which reading goes on
+	held      spool   // items of the list at hand that wait for its kind
+}
+
+// header is the part of a document that says what it is.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
+func (h header) isList() bool { return strings.HasSuffix(strings.ToLower(h.Kind), "list") }
+
+// ofItems is the header of those items of this list that have none.
+func (h header) ofItems() header {
+	if h.isList() {
+		h.Kind = h.Kind[:len(h.Kind)-len("list")]
+	}
+	if h.Kind == "" {
+		return header{} // The "v1" of a plain List says nothing of its items.
+	}
+	return h
+}
+
+func headerOf(n *yaml.Node) (header, error) {
+	var h header
+	if n.Kind != yaml.MappingNode {
+		return h, nil
+	}
+	if err := decode.Object(n, &h); err != nil {
+		return h, fmt.Errorf("not a dump, or several joined with no \"---\" line between them: %w", err)
+	}
+	h.APIVersion, h.Kind = strings.TrimSpace(h.APIVersion), strings.TrimSpace(h.Kind)
+	return h, nil
+}
+
+func (w *walker) streamedItem(list, item *yaml.Node) error {
+	listHeader, err := headerOf(list)
+	if err != nil {
+		return err
+	}
+	mayComeLater := list.Kind == yaml.MappingNode && (listHeader.Kind == "" || listHeader.APIVersion == "")
+	if mayComeLater && item.Kind == yaml.MappingNode && valueOf(item, "kind") == "" {
+		return w.held.add(item)
+	}
+	return w.walk(item, listHeader.ofItems())
+}
+
+func (w *walker) document(n *yaml.Node) error {
+	w.documents++
+	h, err := headerOf(n)
+	if err != nil {
+		return err
+	}
+	if err := checkDocument(n, h); err != nil {
+		return err
+	}
+	if err := w.held.drain(func(item *yaml.Node) error { return w.walk(item, h.ofItems()) }); err != nil {
+		return err
+	}
+	return w.walk(n, header{})
+}
+
+// walk visits an object, or the objects of a list. implied stands in for a missing header.
+func (w *walker) walk(n *yaml.Node, implied header) error {
+	if n.Kind == yaml.SequenceNode {
+		for _, item := range n.Content {
+			if err := w.walk(item, implied); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if n.Kind != yaml.MappingNode {
+		return notAnObject(n)
+	}
+	h, err := headerOf(n)
+	if err != nil {
+		return err
+	}
+	items, err := itemsOf(n)
+	switch {
+	case err != nil:
+		return err
+	case items != nil && (h.isList() || h.Kind == ""):
+		return w.walk(items, h.ofItems())
+	case h.Kind == "" && implied.Kind == "":
+		return fmt.Errorf("not a dump: the object%s has no kind", onLine(n))
+	case h.Kind == "":
+		h.Kind = implied.Kind
+	}
+	if h.APIVersion == "" {
+		h.APIVersion = implied.APIVersion
+	}
+	return w.object(n, h)
+}
+
+func (w *walker) object(n *yaml.Node, h header) error {
+	obj, err := decodeObject(n, h)
+	switch {
+	case err != nil:
+		name := valueOf(childOf(n, "metadata"), "name")
+		w.problems = append(w.problems, fmt.Errorf("%s %s: %w", h.Kind, decode.Quote(name), err))
+		if len(w.problems) == maxBadObjects {
+			return errTooManyBad
+		}
+	case obj != nil:
+		w.visit(obj)
+	}
+	return nil
+}
+
+// itemsOf returns the list under "items", which is empty for null, or nil if there is no such key.
+func itemsOf(n *yaml.Node) (*yaml.Node, error) {
+	items := childOf(n, "items")
+	if items == nil {
+		return nil, nil
+	}
+	var once struct {
+		Items []struct{} `json:"items"`
+	}
+	if err := decode.Object(n, &once); err != nil {
+		return nil, fmt.Errorf("not a dump: %w", err)
+	}
+	return &yaml.Node{Kind: yaml.SequenceNode, Content: items.Content}, nil
+}
+
+// childOf returns the value of a key in any letter case, or nil.
+func childOf(n *yaml.Node, key string) *yaml.Node {
+	if n == nil || n.Kind != yaml.MappingNode {
+		return nil
+	}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		if strings.EqualFold(strings.TrimSpace(n.Content[i].Value), key) {
+			return n.Content[i+1]
+		}
+	}
+	return nil
+}
+
+func valueOf(n *yaml.Node, key string) string {
+	if child := childOf(n, key); child != nil && child.ShortTag() != "!!null" {
+		return child.Value
+	}
+	return ""
+}

@@ -1,0 +1,47 @@
+package dump
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/scanjob/scanjob/internal/decode"
+)
+
+var (
+	errTable    = errors.New("not a dump: this is kubectl's table, which leaves out most fields")
+	tableHeader = regexp.MustCompile(`^(NAMESPACE|NAME|LAST SEEN)\s+[A-Z]`)
+)
+
+// checkDocument names the things that are most often passed in place of a dump.
+func checkDocument(n *yaml.Node, h header) error {
+	switch kind := strings.ToLower(h.Kind); {
+	case kind == "table" && groupOf(h.APIVersion) == "meta.k8s.io":
+		return errTable
+	case kind == "config" && groupOf(h.APIVersion) == "":
+		return errors.New("not a dump: this is a kubeconfig")
+	case kind == "status" && groupOf(h.APIVersion) == "":
+		return fmt.Errorf("not a dump: this is the API server's answer %s", decode.Quote(valueOf(n, "message")))
+	case n.Style&yaml.FlowStyle == 0 && h.APIVersion != "" && childOf(n, "items") != nil && strings.HasPrefix("lis", kind):
+		// Block YAML has no closing bracket, but kubectl writes a list's kind last.
+		return fmt.Errorf(`the list%s ends before its "kind: List", as a truncated file does`, onLine(n))
+	}
+	return nil
+}
+
+func notAnObject(n *yaml.Node) error {
+	if tableHeader.MatchString(n.Value) {
+		return errTable
+	}
+	return fmt.Errorf("not a dump: want an object%s, got %s", onLine(n), decode.Quote(n.Value))
+}
+
+func onLine(n *yaml.Node) string {
+	if n.Line == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" on line %d", n.Line)
+}
