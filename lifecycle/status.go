@@ -1,0 +1,99 @@
+package lifecycle
+
+import "time"
+
+// Status is what became of a scan Job, and what its host should do next.
+type Status struct {
+	Phase  Phase
+	Reason Reason
+	// Message gives the cause in the cluster's own words, then Reason.Cure.
+	// It is one line of at most 1024 bytes, so it fits an Event.
+	Message string
+	Action  Action
+	// RecheckAfter is how long until the same observation gives another phase
+	// or action. Zero means that only a change to the observation can.
+	RecheckAfter time.Duration
+
+	// Retry says that a new Job for the same target may do better, with no
+	// change to the config. It is false while this Job may yet succeed.
+	Retry bool
+	// AvoidNode says that the new Job should go elsewhere than Node, if it can.
+	AvoidNode bool
+	// Fault says where the trouble lies. It is empty if there is none.
+	Fault Fault
+	// ResultLost says that a scan ended well, but its result was not stored and
+	// no longer can be. Retry is then set too.
+	ResultLost bool
+
+	// Node is what NodeOf gives for the observation.
+	Node string
+	// Containers has each scan container, in the order of the Job's template.
+	// On Collect, read those whose outcome is ContainerSucceeded. A Job that
+	// needs several pods to complete lists the containers of each pod.
+	Containers []ContainerStatus
+}
+
+// Phase is how far a scan has come.
+type Phase string
+
+// The phases. A scan is over once it is Stuck, Succeeded or Failed.
+const (
+	Pending   Phase = "Pending"   // nothing runs at present, and something still may
+	Running   Phase = "Running"   // a scan container, or an init container before it, runs
+	Suspended Phase = "Suspended" // the Job is suspended, and no clock runs
+	Stuck     Phase = "Stuck"     // the Job is active, but not worth waiting for
+	Succeeded Phase = "Succeeded" // every scan container ended well
+	Failed    Phase = "Failed"    // the scan ended without a whole result
+	Deleting  Phase = "Deleting"  // the Job has been deleted and is not yet gone
+)
+
+// Action is what the host should do with a Job.
+type Action string
+
+// The actions.
+const (
+	// Wait: classify again when an object changes, or after RecheckAfter.
+	Wait Action = "Wait"
+	// Collect: store the result, then classify again with Collected or CollectErr set.
+	Collect Action = "Collect"
+	// Delete: delete the Job with DeleteOptions.
+	Delete Action = "Delete"
+)
+
+// Fault says who has to act for a scan to succeed.
+type Fault string
+
+// The faults.
+const (
+	FaultTarget  Fault = "Target"  // the image or node that is scanned; other targets are not affected
+	FaultNode    Fault = "Node"    // the node that the scan was sent to
+	FaultConfig  Fault = "Config"  // the scanner's template, limits or namespace
+	FaultCluster Fault = "Cluster" // capacity, quota, preemption or a controller
+	FaultUnknown Fault = "Unknown" // the evidence does not say
+)
+
+// ContainerStatus is the state of one scan container, and where its logs are.
+type ContainerStatus struct {
+	Name string
+	// Pod is in the Job's namespace. It is empty if the observation lacks the
+	// pod. A host that is told to collect and cannot find it sets CollectErr.
+	Pod     string
+	Outcome ContainerOutcome
+	// Reason is the kubelet's word for the state, such as OOMKilled, or this
+	// package's where an exit code of zero is not a success.
+	Reason string
+	// ExitCode is zero unless the container has ended.
+	ExitCode int32
+}
+
+// ContainerOutcome is how far one scan container has come.
+type ContainerOutcome string
+
+// The outcomes of a container.
+const (
+	ContainerUnknown   ContainerOutcome = "Unknown" // its pod was not observed
+	ContainerWaiting   ContainerOutcome = "Waiting" // to start, or to be restarted
+	ContainerRunning   ContainerOutcome = "Running"
+	ContainerSucceeded ContainerOutcome = "Succeeded" // it has a result
+	ContainerFailed    ContainerOutcome = "Failed"    // it has ended, and its output is not a result
+)
