@@ -1,0 +1,119 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+)
+
+// statusFor adds the host's part to a verdict: collect, keep, then delete.
+func (s *scan) statusFor(v verdict) Status {
+	deleting := s.Job.DeletionTimestamp != nil
+	action, recheck := Wait, v.changes
+	if v.over() || deleting {
+		v, action, recheck = s.dispose(v)
+	}
+	status := Status{Phase: v.phase, Action: action, ResultLost: v.lost, Node: s.nodeName}
+	// Every scan passes through the first three of these on its way to running.
+	ordinary := v.cause.reason == ReasonAwaitingPod || v.cause.reason == ReasonStarting || v.cause.reason == ReasonSchedulingGated
+	if v.over() || !ordinary {
+		status.Fault = v.cause.fault
+	}
+	if v.over() {
+		status.Retry = v.cause.retry || v.lost
+		status.AvoidNode = status.Retry && v.cause.fault == FaultNode && s.nodeName != ""
+	}
+	if deleting {
+		status.Phase = Deleting
+		status.Retry = status.Retry || !v.over()
+		if action != Collect {
+			status.Action, recheck = Wait, time.Time{}
+		}
+		v.cause = causeOfDeleting(v)
+	}
+	status.Reason, status.Message, status.RecheckAfter = v.cause.reason, v.cause.message(), s.until(recheck)
+	for _, c := range s.containers {
+		status.Containers = append(status.Containers, c.ContainerStatus)
+	}
+	return status
+}
+
+func causeOfDeleting(v verdict) cause {
+	switch {
+	case v.cause.reason == ReasonResultLost:
+		return v.cause
+	case v.over():
+		return because(ReasonDeleting, "the Job is being deleted; %s", v.cause.detail)
+	default:
+		return because(ReasonDeleting, "the Job is being deleted before its scan has ended")
+	}
+}
+
+// dispose chooses the action for a scan that is over, and when it will change.
+func (s *scan) dispose(v verdict) (_ verdict, _ Action, recheck time.Time) {
+	if slices.ContainsFunc(s.containers, func(c container) bool { return c.lost }) {
+		v.lost = true
+		v.cause.detail = "a result is lost with the pod's logs: " + v.cause.detail
+	}
+	ended := v.ended
+	if !ended.IsZero() { // a node's clock may be far behind
+		ended = latest(ended, s.Job.CreationTimestamp.Time)
+	}
+	if !s.Collected && (v.unseen || count(s.containers, ContainerSucceeded) > 0) {
+		if s.CollectErr == nil {
+			return v, Collect, s.endOfSuccess(v)
+		}
+		timeout := after(ended, s.cfg.CollectTimeout.Duration)
+		if !s.reached(timeout) {
+			v.cause.detail += "; collecting failed: " + s.CollectErr.Error()
+			return v, Collect, earliest(timeout, s.endOfSuccess(v))
+		}
+		v = s.giveUp(v)
+	}
+	keepUntil, kept := s.retention(v, ended)
+	switch {
+	case kept && keepUntil.IsZero():
+		return v, Wait, keepUntil
+	case kept && !s.reached(keepUntil), !v.changes.IsZero():
+		return v, Wait, latest(keepUntil, v.changes)
+	default:
+		return v, Delete, time.Time{}
+	}
+}
+
+// endOfSuccess is when a result whose pod is not in sight will count as lost.
+// For any other verdict, the end of the wait for the pods does not end Collect.
+func (s *scan) endOfSuccess(v verdict) time.Time {
+	if v.phase == Succeeded {
+		return v.changes
+	}
+	return time.Time{}
+}
+
+// giveUp declares a result lost once the host has failed to collect it in time.
+func (s *scan) giveUp(v verdict) verdict {
+	c := because(ReasonResultLost, "the result is lost: it could not be collected within %s: %v", s.cfg.CollectTimeout.Duration, s.CollectErr)
+	if v.phase == Succeeded {
+		v.phase = Failed
+	} else {
+		c.detail += "; " + v.cause.detail
+	}
+	v.cause, v.lost, v.changes = c, true, time.Time{}
+	return v
+}
+
+// retention says whether a Job is to be kept for a while, and until when.
+func (s *scan) retention(v verdict, ended time.Time) (until time.Time, kept bool) {
+	keep := s.cfg.KeepFailed.Duration
+	switch {
+	case v.phase == Succeeded:
+		keep = s.cfg.KeepSucceeded.Duration
+	case v.phase == Stuck:
+		keep = 0
+	case !s.complete && jobFailure(s.Job) == nil && slices.ContainsFunc(s.attempts, attempt.underway):
+		keep = 0
+	}
+	if keep == 0 {
+		return time.Time{}, false
+	}
+	return after(ended, keep), true
+}

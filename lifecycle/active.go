@@ -1,0 +1,200 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// judgeActive is for an unfinished Job whose pods are known. With several live
+// pods, the Job is worth as much patience as the most hopeful of them.
+func (s *scan) judgeActive() verdict {
+	var verdicts []verdict
+	for _, a := range s.attempts {
+		if v, alive := s.judgeAttempt(a); alive {
+			verdicts = append(verdicts, v)
+		}
+	}
+	if len(verdicts) == 0 {
+		return s.judgeBetweenPods()
+	}
+	best := verdicts[0]
+	for _, v := range verdicts[1:] {
+		if !v.over() && (best.over() || outlasts(v, best)) {
+			best = v
+		}
+	}
+	return best
+}
+
+func outlasts(a, b verdict) bool {
+	return !b.changes.IsZero() && (a.changes.IsZero() || a.changes.After(b.changes))
+}
+
+// judgeAttempt judges a pod that the Job cannot get past. It reports false for
+// one that has ended, or is about to, and so may be replaced.
+func (s *scan) judgeAttempt(a attempt) (v verdict, alive bool) {
+	if spent(a.pod) == 1 || allSucceeded(a.containers) || s.initFailure(a.pod).found() && !s.restarts(a.pod) {
+		return verdict{}, false
+	}
+	if !a.failed() {
+		return s.judgeProgress(a), true
+	}
+	failed := verdict{phase: Failed, cause: s.failureOf(a), ended: s.lastEnd()}
+	if !a.underway() {
+		// The Job will not retry a pod that it takes for a success, or that a sidecar keeps alive.
+		return failed, a.hiddenFailure().found() || anyRunning(a.pod.Status.ContainerStatuses)
+	}
+	if s.cfg.FailFast {
+		return failed, true
+	}
+	v = s.judgeProgress(a)
+	v.cause.detail += "; " + failed.cause.detail
+	return v, true
+}
+
+func (s *scan) failureOf(a attempt) cause {
+	return cmp.Or(s.causeOfAttempt(a), because(ReasonJobFailed, "pod %s failed, and its status does not say why", a.pod.Name))
+}
+
+func anyRunning(statuses []corev1.ContainerStatus) bool {
+	return slices.ContainsFunc(statuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
+}
+
+// judgeProgress judges a live pod with scan containers that have yet to end.
+func (s *scan) judgeProgress(a attempt) verdict {
+	v := s.progressOf(a)
+	if a.pod.Status.Phase != corev1.PodRunning && ptr.Deref(s.Job.Status.Ready, 0) >= max(s.Job.Status.Active, 1) {
+		// The Job has seen the pod ready, so the host's copy of it is stale.
+		return verdict{phase: Running, cause: because(ReasonRunning, "the Job counts pod %s as ready", a.pod.Name)}
+	}
+	stalls := s.nodeStalls(a.pod)
+	own := s.stallsOf(a)
+	switch {
+	case s.cfg.FailFast:
+		stalls = append(stalls, own...)
+	case v.phase == Running:
+		if st, ok := soonest(own); ok {
+			v.cause.detail += "; " + st.cause.detail
+		}
+	case len(own) > 0:
+		stalls = append(stalls, longest(own))
+	}
+	if st, ok := soonest(stalls); ok {
+		return s.verdictOn(st, v.phase)
+	}
+	return v
+}
+
+// progressOf says what runs in a pod.
+func (s *scan) progressOf(a attempt) verdict {
+	var running []string
+	for _, c := range a.containers {
+		if c.Outcome == ContainerRunning {
+			running = append(running, c.Name)
+		}
+	}
+	for _, status := range a.pod.Status.InitContainerStatuses {
+		if status.State.Running != nil && !s.nativeSidecar(a.pod, status.Name) {
+			running = append(running, "init container "+status.Name)
+		}
+	}
+	if len(running) == 0 {
+		return verdict{phase: Pending, cause: because(ReasonStarting, "pod %s is starting", a.pod.Name)}
+	}
+	return verdict{phase: Running, cause: because(ReasonRunning, "pod %s runs %s", a.pod.Name, strings.Join(running, ", "))}
+}
+
+// judgeBetweenPods is for an unfinished Job that has no live pod in sight.
+func (s *scan) judgeBetweenPods() verdict {
+	var last *attempt
+	failures, ended := 0, time.Time{}
+	for i, a := range s.attempts {
+		ended = latest(ended, endOfPod(a.pod))
+		if !allSucceeded(a.containers) {
+			last = cmp.Or(last, &s.attempts[i])
+			// A deleted pod may not count: suspending a Job deletes its pods.
+			if a.pod.DeletionTimestamp == nil {
+				failures++
+			}
+		}
+	}
+	if last != nil && failures > 0 && outOfRetries(s.Job, failures) {
+		return verdict{phase: Failed, cause: s.failureOf(*last), ended: latest(s.lastEnd(), ended)}
+	}
+	if gone := s.nodeGone(); gone.found() && s.pinnedTo(s.nodeName) {
+		return s.verdictOn(stall{cause: gone, hopeless: true}, Pending)
+	}
+	if ptr.Deref(s.Job.Status.Ready, 0) > 0 && len(s.Pods) <= podsFailed(s.Job) {
+		return verdict{phase: Running, cause: because(ReasonRunning, "the Job has a ready pod that was not observed")}
+	}
+	st := s.awaitPod(ended, max(podsFailed(s.Job), len(s.Pods)))
+	if last != nil && st.cause.reason == ReasonAwaitingPod {
+		st.cause.detail += "; in its last, " + s.failureOf(*last).detail
+	}
+	return s.verdictOn(st, Pending)
+}
+
+// awaitPod times the wait for a Job's next pod, from the end of its last.
+func (s *scan) awaitPod(ended time.Time, failures int) stall {
+	since := latest(activeSince(s.Job), ended)
+	if created := s.jobEvents.last("SuccessfulCreate"); created != nil {
+		since = latest(since, lastSeen(created))
+	}
+	if podsFailed(s.Job)+int(s.Job.Status.Succeeded) > len(s.Pods) {
+		// A pod has ended and vanished. Only a later refusal shows that time has passed since.
+		since = time.Time{}
+		if refusals := s.refusals(); len(refusals) > 0 {
+			since = firstSeen(refusals[0])
+		}
+	}
+	since = after(since, podBackoff(failures))
+	if s.Job.Status.Active > 0 {
+		// The host may be behind on a healthy pod, so the deadline is no reason to hurry.
+		c := because(ReasonAwaitingPod, "the Job counts an active pod that was not observed")
+		return stall{cause: c, due: after(since, max(s.cfg.Grace.Start.Duration, s.cfg.Grace.CacheLag.Duration))}
+	}
+	c := cmp.Or(s.podRefusal(), because(ReasonAwaitingPod, "the Job is waiting for a pod"))
+	return s.stalled(c, since, s.cfg.Grace.PodCreation.Duration)
+}
+
+// refusals are the Job's FailedCreate events since it last got a pod or was resumed.
+func (s *scan) refusals() events {
+	since := activeSince(s.Job)
+	if created := s.jobEvents.last("SuccessfulCreate"); created != nil {
+		since = latest(since, after(lastSeen(created), time.Nanosecond))
+	}
+	return selectEvents(s.jobEvents, func(e *corev1.Event) bool {
+		return e.Reason == "FailedCreate" && (lastSeen(e).IsZero() || !lastSeen(e).Before(since))
+	})
+}
+
+func (s *scan) podRefusal() cause {
+	e := s.refusals().last("FailedCreate")
+	if e == nil {
+		return cause{}
+	}
+	c := because(ReasonPodRefused, "%s", quote(e.Reason, e.Message))
+	if strings.Contains(e.Message, "exceeded quota") || strings.Contains(e.Message, "failed calling webhook") {
+		return c.blame(FaultCluster)
+	}
+	return c
+}
+
+// endOfPod is the last time that anything is known to have happened to a pod.
+func endOfPod(pod *corev1.Pod) time.Time {
+	end := latest(pod.CreationTimestamp.Time, timeOf(pod.Status.StartTime), timeOf(pod.DeletionTimestamp))
+	for _, c := range pod.Status.Conditions {
+		end = latest(end, c.LastTransitionTime.Time)
+	}
+	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if exit := status.State.Terminated; exit != nil {
+			end = latest(end, exit.FinishedAt.Time)
+		}
+	}
+	return end
+}

@@ -1,0 +1,139 @@
+package lifecycle
+
+import (
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// Observation is what a host knows of one Job. Only Job and Now are needed;
+// each further field makes the answer sooner or more exact.
+type Observation struct {
+	Job *batchv1.Job
+	// Pods may hold any pods. Those of another Job UID are ignored.
+	Pods []*corev1.Pod
+	// PodsKnown says that if Pods has none of the Job's, it has none. Leave it
+	// false until the pod cache has synced.
+	PodsKnown bool
+	// Node is the node that NodeOf names, if the host has it.
+	Node *corev1.Node
+	// NodeGone says that the host looked for that node, and there is none.
+	NodeGone bool
+	// Events may hold any events. Those about the Job and its pods are read.
+	Events []*corev1.Event
+	// Collected says that the host has stored this Job's result.
+	Collected bool
+	// CollectErr is the error of the host's last attempt to collect, if it failed.
+	CollectErr error
+	// Now is the host's clock. While it is zero, no period ever ends.
+	Now time.Time
+}
+
+// Classify says what became of a scan Job and what to do with it. It keeps no
+// state and changes no argument, so call it whenever the Job, its pods or its
+// node change, and when Status.RecheckAfter has passed.
+func Classify(o Observation, cfg Config) Status {
+	if o.Job == nil {
+		return Status{Phase: Pending, Reason: ReasonNoJob, Message: "the observation has no Job", Action: Wait}
+	}
+	s := newScan(o, cfg)
+	return s.statusFor(s.judge())
+}
+
+// scan is an observation with its evidence sorted out.
+type scan struct {
+	Observation
+	cfg        Config
+	complete   bool // in the Job controller's view
+	names      []string
+	digests    map[string]string
+	attempts   []attempt // the current one first
+	containers []container
+	jobEvents  events
+	nodeName   string
+}
+
+func newScan(o Observation, cfg Config) *scan {
+	s := &scan{
+		Observation: o,
+		cfg:         cfg.withDefaults(),
+		complete:    jobComplete(o.Job),
+		names:       scanNames(o.Job, cfg.Sidecars),
+		digests:     expectedDigests(o.Job),
+		jobEvents:   eventsOfJob(o.Events, o.Job),
+	}
+	s.Pods = podsOf(o.Job, o.Pods)
+	s.PodsKnown = o.PodsKnown || len(s.Pods) > 0
+	s.nodeName = NodeOf(o.Job, s.Pods)
+	for _, pod := range s.Pods {
+		s.attempts = append(s.attempts, s.attemptOf(pod))
+	}
+	s.containers = s.results()
+	return s
+}
+
+// verdict is the state of a scan, before the host's part is considered.
+type verdict struct {
+	phase Phase
+	cause cause
+	// ended is when a scan that is over ended.
+	ended time.Time
+	// changes is when time alone will give another verdict.
+	changes time.Time
+	// unseen says that there may be a result which the observation does not show.
+	unseen bool
+	// lost says that there was a result, and it is gone.
+	lost bool
+}
+
+func (v verdict) over() bool { return v.phase == Stuck || v.phase == Succeeded || v.phase == Failed }
+
+// judge believes the scan containers first, since they know before the Job
+// does, and know of failures that the Job takes for success.
+func (s *scan) judge() verdict {
+	switch failure := jobFailure(s.Job); {
+	case s.wholeResult():
+		return s.succeeded()
+	case s.complete:
+		return s.judgeComplete()
+	case failure != nil:
+		return s.judgeFailed(failure)
+	case ptr.Deref(s.Job.Spec.Suspend, false):
+		return verdict{phase: Suspended, cause: because(ReasonSuspended, "the Job is suspended")}
+	case jobCondition(s.Job, corev1.ConditionTrue, batchv1.JobSuspended) != nil:
+		// Its clocks start again once the Job controller has noticed.
+		return verdict{phase: Pending, cause: because(ReasonAwaitingPod, "the Job has just been resumed")}
+	case !s.PodsKnown:
+		return s.judgeWithoutPods()
+	default:
+		return s.withDeadline(s.judgeActive())
+	}
+}
+
+func (s *scan) judgeWithoutPods() verdict {
+	v := verdict{phase: Pending, cause: because(ReasonPodsUnknown, "the Job is unfinished, and its pods were not observed")}
+	if ptr.Deref(s.Job.Status.Ready, 0) > 0 {
+		v.phase = Running
+	} else if refusal := s.podRefusal(); refusal.found() && s.Job.Status.Active == 0 {
+		v.cause = refusal
+	}
+	return v
+}
+
+// withDeadline ends a Job that the Job controller should have ended by now.
+func (s *scan) withDeadline(v verdict) verdict {
+	deadline, _ := deadlineOf(s.Job)
+	overdue := after(deadline, s.cfg.Grace.CacheLag.Duration)
+	switch {
+	case v.over():
+		return v
+	case s.reached(overdue):
+		c := because(ReasonDeadlineExceeded, "the Job is past its deadline of %ds, and %s", *s.Job.Spec.ActiveDeadlineSeconds, v.cause.detail)
+		return verdict{phase: Failed, cause: c, ended: overdue}
+	default:
+		v.changes = earliest(v.changes, overdue)
+		return v
+	}
+}

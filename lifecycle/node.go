@@ -1,0 +1,123 @@
+package lifecycle
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/internal/pin"
+	"github.com/scanjob/scanjob/tolerations"
+)
+
+func (s *scan) pinnedTo(node string) bool {
+	pinned, _ := pin.Of(&s.Job.Spec.Template.Spec)
+	return pinned != "" && pinned == node
+}
+
+// nodeGone believes the host, unless it may have looked up a hostname label as
+// if it were a node's name. Then the pod has to bear it out.
+func (s *scan) nodeGone() cause {
+	if !s.NodeGone || s.Node != nil || s.nodeName == "" {
+		return cause{}
+	}
+	gone := because(ReasonNodeGone, "node %s no longer exists", s.nodeName)
+	hostname, byHostname := pin.Of(&s.Job.Spec.Template.Spec)
+	switch {
+	case !byHostname:
+		return gone
+	case len(s.Pods) == 0:
+		if jobFailure(s.Job) != nil {
+			return gone // it explains a failure, and cannot cause one
+		}
+	case s.Pods[0].Spec.NodeName == hostname:
+		return gone
+	case s.Pods[0].Spec.NodeName == "" && matchesNoNode(s.Pods[0]):
+		return gone
+	}
+	return cause{}
+}
+
+// matchesNoNode reports whether the scheduler found no node with the pod's
+// labels. Its message counts nodes by the first filter that each failed.
+// Cordons and taints are filtered before labels, so they settle nothing, while
+// any later filter shows that some node had them.
+func matchesNoNode(pod *corev1.Pod) bool {
+	refusal := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse)
+	if refusal == nil || refusal.Reason != corev1.PodReasonUnschedulable || pod.Status.NominatedNodeName != "" {
+		return false
+	}
+	filters, _, _ := strings.Cut(strings.ToLower(refusal.Message), "preemption:")
+	laterFilters := []string{"insufficient", "too many pods", "ports", "volume", "disk", "pod affinity", "anti-affinity", "topology spread"}
+	if slices.ContainsFunc(laterFilters, func(words string) bool { return strings.Contains(filters, words) }) {
+		return false
+	}
+	// A cordoned or starting node may be the very one, and may open at any moment.
+	return !strings.Contains(filters, "unschedulable") && !strings.Contains(filters, "node.kubernetes.io/")
+}
+
+// nodeStalls lists what the node has against a live pod.
+func (s *scan) nodeStalls(pod *corev1.Pod) []stall {
+	if pod.Spec.NodeName != s.nodeName && pod.Spec.NodeName != "" {
+		return nil
+	}
+	if gone := s.nodeGone(); gone.found() {
+		if refusal := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse); refusal != nil {
+			gone.detail = quote(gone.detail, refusal.Reason, refusal.Message)
+		}
+		return []stall{{cause: gone, hopeless: true}}
+	}
+	node := s.Node
+	if node == nil || s.nodeName == "" || node.Name != s.nodeName && node.Labels[corev1.LabelHostname] != s.nodeName {
+		if markedUnreachable(pod) { // without the node, that is too little to end a scan on
+			return []stall{{cause: because(ReasonNodeNotReady, "the node controller has marked pod %s as not ready", pod.Name)}}
+		}
+		return nil
+	}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		return nil
+	}
+	return slices.Concat(s.leaving(node, pod), s.notReady(node, pod))
+}
+
+// leaving concerns only a pod that waits for the node. One that is already
+// there may well finish in time.
+func (s *scan) leaving(node *corev1.Node, pod *corev1.Pod) []stall {
+	if pod.Spec.NodeName != "" {
+		return nil
+	}
+	var stalls []stall
+	for _, taint := range node.Spec.Taints {
+		blocks := taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerations.Tolerates(pod.Spec.Tolerations, taint)
+		if blocks && s.cfg.Taints.ClassOf(taint) == tolerations.Leaving {
+			c := because(ReasonNodeLeaving, "node %s is being removed: it has the taint %s", node.Name, taint.ToString())
+			since := latest(pod.CreationTimestamp.Time, timeOf(taint.TimeAdded))
+			stalls = append(stalls, s.stalled(c, since, s.cfg.Grace.NodeLeaving.Duration))
+		}
+	}
+	slices.SortFunc(stalls, func(a, b stall) int { return strings.Compare(a.cause.detail, b.cause.detail) })
+	return stalls
+}
+
+func (s *scan) notReady(node *corev1.Node, pod *corev1.Pod) []stall {
+	for _, ready := range node.Status.Conditions {
+		if ready.Type != corev1.NodeReady || ready.Status == corev1.ConditionTrue {
+			continue
+		}
+		c := because(ReasonNodeNotReady, "%s", quote("node "+node.Name+" is not ready", ready.Reason, ready.Message))
+		since := latest(ready.LastTransitionTime.Time)
+		if !since.IsZero() {
+			since = latest(since, pod.CreationTimestamp.Time)
+		}
+		return []stall{s.stalled(c, since, s.cfg.Grace.NodeNotReady.Duration)}
+	}
+	return nil
+}
+
+// markedUnreachable spots the node controller's mark on the pods of a node that
+// is not ready. A kubelet would never call a pod with ready containers unready.
+func markedUnreachable(pod *corev1.Pod) bool {
+	return len(pod.Spec.ReadinessGates) == 0 &&
+		podCondition(pod, corev1.PodReady, corev1.ConditionFalse) != nil &&
+		podCondition(pod, corev1.ContainersReady, corev1.ConditionTrue) != nil
+}
