@@ -11,6 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// maxReusedEntries keeps long lists from piling up among the reused nodes.
+const maxReusedEntries = 256
+
 var (
 	errTruncated = errors.New("the JSON ends early, as a truncated file does")
 	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
@@ -68,6 +71,9 @@ func (p *jsonParser) node(kind yaml.Kind, tag, value string) *yaml.Node {
 	}
 	n := p.nodes[p.used]
 	p.used++
+	if cap(n.Content) > maxReusedEntries {
+		n.Content = nil
+	}
 	n.Kind, n.Tag, n.Value, n.Line, n.Style, n.Content = kind, tag, value, p.line, yaml.FlowStyle, n.Content[:0]
 	return n
 }

@@ -30,8 +30,11 @@ type jsonScanner struct {
 
 	// Recent short strings. A dump repeats most of its keys and values, and
 	// sharing them spares both time and the memory of whoever keeps them.
-	shared [2048]string
+	// It is nil outside a stream.
+	shared *recentStrings
 }
+
+type recentStrings [4096]string
 
 // fill reads more input, keeping what is unread. At the end it gives errTruncated.
 func (s *jsonScanner) fill() error {
@@ -171,7 +174,7 @@ func (s *jsonScanner) unescape(quoted []byte) (string, error) {
 
 // share returns b as a string that never points into the window.
 func (s *jsonScanner) share(b []byte) string {
-	if len(b) > maxSharedBytes {
+	if s.shared == nil || len(b) > maxSharedBytes {
 		return string(b)
 	}
 	slot := &s.shared[maphash.Bytes(sharedSeed, b)%uint64(len(s.shared))]

@@ -35,6 +35,7 @@ func Stream(r io.Reader, item ItemFunc, document func(*yaml.Node) error) error {
 	}
 	if jsonErr == nil || (!whole && errors.Is(jsonErr, errTruncated)) {
 		parser := newJSONParser(r, item)
+		parser.shared = new(recentStrings)
 		return parser.documents(func(n *yaml.Node) error {
 			defer parser.release(0)
 			return document(n)

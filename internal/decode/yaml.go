@@ -37,7 +37,7 @@ func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(
 		switch err := parser.Decode(&document); {
 		case errors.Is(err, io.EOF):
 			return nil
-		case err != nil && startsLikeJSON.Match(text):
+		case err != nil && (errors.Is(jsonErr, errTruncated) || startsLikeJSON.Match(text)):
 			return jsonErr
 		case err != nil:
 			return syntaxError(text, err)

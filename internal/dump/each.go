@@ -139,12 +139,9 @@ func (w *walker) walk(n *yaml.Node, implied header) error {
 	if err != nil {
 		return err
 	}
-	items, err := itemsOf(n)
 	switch {
-	case err != nil:
-		return err
-	case items != nil && (h.isList() || h.Kind == ""):
-		return w.walk(items, h.ofItems())
+	case (h.isList() || h.Kind == "") && childOf(n, "items") != nil:
+		return w.list(n, h)
 	case h.Kind == "" && implied.Kind == "":
 		return fmt.Errorf("not a dump: the object%s has no kind", onLine(n))
 	case h.Kind == "":
@@ -171,19 +168,14 @@ func (w *walker) object(n *yaml.Node, h header) error {
 	return nil
 }
 
-// itemsOf returns the list under "items", which is empty for null, or nil if there is no such key.
-func itemsOf(n *yaml.Node) (*yaml.Node, error) {
-	items := childOf(n, "items")
-	if items == nil {
-		return nil, nil
-	}
-	var once struct {
+func (w *walker) list(n *yaml.Node, h header) error {
+	var shape struct { // Refuses "items" that is given twice or is not a list of objects.
 		Items []struct{} `json:"items"`
 	}
-	if err := decode.Object(n, &once); err != nil {
-		return nil, fmt.Errorf("not a dump: %w", err)
+	if err := decode.Object(n, &shape); err != nil {
+		return fmt.Errorf("not a dump: %w", err)
 	}
-	return &yaml.Node{Kind: yaml.SequenceNode, Content: items.Content}, nil
+	return w.walk(&yaml.Node{Kind: yaml.SequenceNode, Content: childOf(n, "items").Content}, h.ofItems())
 }
 
 // childOf returns the value of a key in any letter case, or nil.

@@ -1,6 +1,7 @@
 package dump
 
 import (
+	"fmt"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -30,6 +31,9 @@ func decodeObject(n *yaml.Node, h header) (runtime.Object, error) {
 		node := &corev1.Node{}
 		err := decode.Object(n, node)
 		node.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+		if err == nil && node.Name == "" {
+			err = fmt.Errorf("metadata.name: the node%s has no name; is the file cut short?", onLine(n))
+		}
 		return node, err
 	case "/pod":
 		pod := &corev1.Pod{}

@@ -25,11 +25,19 @@ func checkDocument(n *yaml.Node, h header) error {
 		return errors.New("not a dump: this is a kubeconfig")
 	case kind == "status" && groupOf(h.APIVersion) == "":
 		return fmt.Errorf("not a dump: this is the API server's answer %s", decode.Quote(valueOf(n, "message")))
-	case n.Style&yaml.FlowStyle == 0 && h.APIVersion != "" && childOf(n, "items") != nil && strings.HasPrefix("lis", kind):
-		// Block YAML has no closing bracket, but kubectl writes a list's kind last.
+	case isCutList(n, h):
 		return fmt.Errorf(`the list%s ends before its "kind: List", as a truncated file does`, onLine(n))
 	}
 	return nil
+}
+
+// isCutList spots truncation in block YAML, which has no closing bracket, by
+// the list's kind, which kubectl writes after the items.
+func isCutList(n *yaml.Node, h header) bool {
+	if n.Style&yaml.FlowStyle != 0 || h.APIVersion == "" || h.isList() || childOf(n, "items") == nil {
+		return false
+	}
+	return childOf(n, "metadata") == nil || h.Kind == ""
 }
 
 func notAnObject(n *yaml.Node) error {
