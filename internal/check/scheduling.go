@@ -113,3 +113,12 @@ func expression(path *field.Path, r corev1.NodeSelectorRequirement) field.ErrorL
 	}
 	return errs
 }
+
+// ScanPod checks the parts of a scan's own pod that bear on placing it.
+func ScanPod(path *field.Path, spec *corev1.PodSpec, scannerOS string) field.ErrorList {
+	errs := Scheduling(path, spec)
+	if spec.OS != nil && string(spec.OS.Name) != scannerOS {
+		errs = append(errs, field.Invalid(path.Child("os", "name"), spec.OS.Name, "must be the placement config's os, "+strconv.Quote(scannerOS)))
+	}
+	return errs
+}

@@ -39,6 +39,11 @@ func ParseID(imageID string) ID {
 	return ID{}
 }
 
+// InRepositoryOf reports whether the digest can be asked of image's repository.
+func (id ID) InRepositoryOf(image string) bool {
+	return id.Repository != "" && Same(id.Repository, Repository(image))
+}
+
 // Digest returns the digest in an image ID or reference, or "" if it has none.
 func Digest(imageID string) string { return ParseID(imageID).Digest }
 

@@ -1,0 +1,218 @@
+package jobspec
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/scanjob/scanjob/internal/check"
+	"github.com/scanjob/scanjob/internal/decode"
+	"github.com/scanjob/scanjob/internal/keys"
+	"github.com/scanjob/scanjob/placement"
+)
+
+const (
+	defaultPrefix   = "scan"
+	defaultDeadline = 15 * time.Minute
+	defaultTTL      = 24 * time.Hour
+)
+
+// Config describes the scanner. [Plan] needs a container, in Template or as
+// PerImage; everything else has a default.
+type Config struct {
+	// Namespace is where Jobs go. Empty means the target's own, or "default"
+	// for a target that has none.
+	Namespace string `json:"namespace,omitempty"`
+	// NamePrefix starts each Job's name and is the value of [LabelScanner].
+	// Give each scanner its own. Empty means "scan".
+	NamePrefix string `json:"namePrefix,omitempty"`
+	// Labels are put on the Job. Those for its pod go in Template.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Annotations are put on the Job. Those for its pod go in Template.
+	Annotations map[string]string `json:"annotations,omitempty"`
+
+	// Template is the scanner's pod. Unless it says otherwise, the pod never
+	// restarts and has no service-account token.
+	Template corev1.PodTemplateSpec `json:"template,omitempty"`
+	// PerImage is added to the pod once for each scanned container, under its
+	// own name (or "scan"), a dash and that container's name. It keeps its image
+	// in Anywhere, and runs the target's in ImageLocal and ImagePull, where it
+	// needs a command. OnNode does not use it.
+	//
+	// It is told of the target in the variables SCANJOB_IMAGE (the reference to
+	// scan), SCANJOB_IMAGE_NAME, SCANJOB_IMAGE_DIGEST, SCANJOB_CONTAINER,
+	// SCANJOB_OS, SCANJOB_ARCHITECTURE, SCANJOB_MODE, SCANJOB_SUBJECT_KIND,
+	// SCANJOB_SUBJECT_NAMESPACE and SCANJOB_SUBJECT_NAME.
+	PerImage *corev1.Container `json:"perImage,omitempty"`
+
+	// Deadline bounds a Job's life, time unscheduled included. Zero means 15 minutes.
+	Deadline metav1.Duration `json:"deadline,omitempty"`
+	// TTL is when the cluster removes a finished Job that the host left behind.
+	// It takes an unread result with it, so keep it long. Zero means 24 hours.
+	TTL metav1.Duration `json:"ttl,omitempty"`
+	// Placement says where scans may run.
+	Placement placement.Config `json:"placement,omitempty"`
+
+	// NoDeadline leaves the deadline out.
+	NoDeadline bool `json:"noDeadline,omitempty"`
+	// NoTTL leaves the TTL out.
+	NoTTL bool `json:"noTTL,omitempty"`
+	// BackoffLimit is how often the Job itself retries. With zero each retry is
+	// a new Job, which is planned afresh and waits its turn.
+	BackoffLimit int32 `json:"backoffLimit,omitempty"`
+	// AllowMeshInjection leaves out the labels and annotations that keep
+	// Istio, Linkerd, Kuma and Consul off the pod.
+	AllowMeshInjection bool `json:"allowMeshInjection,omitempty"`
+	// AllowPrivileged lets PerImage have privilege or host access while it runs
+	// the target's image, which gives them to whoever built that image.
+	AllowPrivileged bool `json:"allowPrivileged,omitempty"`
+}
+
+// ParseConfig reads a Config from YAML or JSON and validates it. An unknown or
+// repeated key is an error.
+func ParseConfig(data []byte) (Config, error) {
+	var cfg Config
+	if err := decode.Config(data, &cfg); err != nil {
+		return Config{}, err
+	}
+	// These two are enumerations to a reader, but plain strings to the decoder.
+	cfg.Placement.OS = strings.ToLower(cfg.Placement.OS)
+	for i, architecture := range cfg.Placement.Architectures {
+		cfg.Placement.Architectures[i] = strings.ToLower(architecture)
+	}
+	if err := cfg.Validate(); err != nil {
+		return Config{}, err
+	}
+	return cfg, nil
+}
+
+// Validate returns an error that names every bad field, or nil. What depends
+// on the mode, such as PerImage's command, is left to [Plan].
+func (c Config) Validate() error { return c.validate(nil).ToAggregate() }
+
+func (c *Config) validate(path *field.Path) field.ErrorList {
+	errs := slices.Concat(
+		checkMeta(path, c.Labels, c.Annotations),
+		checkUnreserved(path, c.Labels, c.Annotations),
+		checkLimit(path.Child("deadline"), c.Deadline, c.NoDeadline, "noDeadline"),
+		checkLimit(path.Child("ttl"), c.TTL, c.NoTTL, "noTTL"),
+		apivalidation.ValidateNonnegativeField(int64(c.BackoffLimit), path.Child("backoffLimit")),
+		c.checkTemplate(path.Child("template")),
+		c.checkPerImage(path.Child("perImage")),
+		check.Nest(path.Child("placement"), c.Placement.Validate()),
+	)
+	if c.Namespace != "" {
+		errs = append(errs, check.Text(path.Child("namespace"), c.Namespace, validation.IsDNS1123Label)...)
+	}
+	return append(errs, check.Text(path.Child("namePrefix"), c.prefix(), validation.IsDNS1123Label)...)
+}
+
+// prefix forgives the dash that people end a prefix with.
+func (c *Config) prefix() string {
+	return cmp.Or(strings.TrimSuffix(c.NamePrefix, "-"), c.NamePrefix, defaultPrefix)
+}
+
+func checkLimit(path *field.Path, limit metav1.Duration, off bool, offName string) field.ErrorList {
+	switch {
+	case off && limit.Duration > 0:
+		return field.ErrorList{field.Forbidden(path, "must not be set with "+offName)}
+	case limit.Duration > math.MaxInt32*time.Second:
+		return field.ErrorList{field.Invalid(path, limit.Duration.String(), "is too long; set "+offName+" instead")}
+	}
+	return check.Duration(path, limit)
+}
+
+func checkUnreserved(path *field.Path, labels, annotations map[string]string) field.ErrorList {
+	var errs field.ErrorList
+	refuse := func(path *field.Path, set map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(set)) {
+			if strings.HasPrefix(key, keys.Prefix) {
+				errs = append(errs, field.Invalid(path, key, "keys with this prefix are the library's own"))
+			}
+		}
+	}
+	refuse(path.Child("labels"), labels)
+	refuse(path.Child("annotations"), annotations)
+	return errs
+}
+
+func (c *Config) checkTemplate(path *field.Path) field.ErrorList {
+	spec := &c.Template.Spec
+	errs := slices.Concat(
+		checkMeta(path.Child("metadata"), c.Template.Labels, c.Template.Annotations),
+		checkUnreserved(path.Child("metadata"), c.Template.Labels, c.Template.Annotations),
+		check.ScanPod(path.Child("spec"), spec, cmp.Or(c.Placement.OS, string(corev1.Linux))),
+		checkPod(path.Child("spec"), spec),
+		check.OneOf(path.Child("spec", "restartPolicy"), spec.RestartPolicy, "", corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure),
+	)
+	if spec.NodeName != "" {
+		errs = append(errs, field.Forbidden(path.Child("spec", "nodeName"), "would bypass the scheduler; limit scans with placement.nodeSelector"))
+	}
+	return errs
+}
+
+func (c *Config) checkPerImage(path *field.Path) field.ErrorList {
+	if c.PerImage == nil {
+		return nil
+	}
+	errs := checkContainer(path, c.PerImage, c.Template.Spec.Volumes)
+	if c.PerImage.Name != "" {
+		errs = append(errs, check.Text(path.Child("name"), c.PerImage.Name, validation.IsDNS1123Label)...)
+	}
+	facts := factsOf(placement.Decision{}, placement.Image{})
+	for i, env := range c.PerImage.Env {
+		if slices.ContainsFunc(facts, func(fact corev1.EnvVar) bool { return fact.Name == env.Name }) {
+			errs = append(errs, field.Invalid(path.Child("env").Index(i).Child("name"), env.Name, "is set by the library"))
+		}
+	}
+	return errs
+}
+
+// checkForMode returns what c lacks for a scan in one mode.
+func (c *Config) checkForMode(path *field.Path, mode placement.Mode) field.ErrorList {
+	switch {
+	case c.PerImage == nil || mode == placement.OnNode:
+		if len(c.Template.Spec.Containers) == 0 {
+			return field.ErrorList{field.Required(path.Child("template", "spec", "containers"),
+				"the scanner needs a container here; only an image scan can do with perImage instead")}
+		}
+	case mode == placement.Anywhere && c.PerImage.Image == "":
+		return field.ErrorList{field.Required(path.Child("perImage", "image"), "Anywhere runs the scanner's own image")}
+	case runsTargetImage(mode):
+		return c.checkTenantCode(path)
+	}
+	return nil
+}
+
+func runsTargetImage(mode placement.Mode) bool {
+	return mode == placement.ImageLocal || mode == placement.ImagePull
+}
+
+// DeepCopyInto copies c into out, sharing no memory.
+func (c *Config) DeepCopyInto(out *Config) {
+	*out = *c
+	out.Labels = maps.Clone(c.Labels)
+	out.Annotations = maps.Clone(c.Annotations)
+	c.Template.DeepCopyInto(&out.Template)
+	out.PerImage = c.PerImage.DeepCopy()
+	c.Placement.DeepCopyInto(&out.Placement)
+}
+
+// DeepCopy returns a copy that shares no memory with c.
+func (c *Config) DeepCopy() *Config {
+	if c == nil {
+		return nil
+	}
+	out := new(Config)
+	c.DeepCopyInto(out)
+	return out
+}

@@ -1,0 +1,72 @@
+package jobspec
+
+import (
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/scanjob/scanjob/internal/nodeterms"
+	"github.com/scanjob/scanjob/internal/pin"
+)
+
+// contradictions finds what the API server accepts though the pod can never run.
+func contradictions(path *field.Path, job *batchv1.Job) field.ErrorList {
+	return append(unpinnedNever(path, job), impossibleNode(path.Child("spec", "template", "spec"), &job.Spec.Template.Spec)...)
+}
+
+// unpinnedNever goes by the Job's record, since Never is fine for a scanner's
+// own image that was loaded onto every node.
+func unpinnedNever(path *field.Path, job *batchv1.Job) field.ErrorList {
+	spec := &job.Spec.Template.Spec
+	if node, _ := pin.Of(spec); node != "" {
+		return nil
+	}
+	record, err := RecordOf(job)
+	if err != nil || !runsTargetImage(record.Mode) {
+		return nil
+	}
+	var errs field.ErrorList
+	checkEach := func(list string, containers []corev1.Container) {
+		for i, c := range containers {
+			if c.ImagePullPolicy == corev1.PullNever &&
+				slices.ContainsFunc(record.Images, func(image ScannedImage) bool { return slices.Contains(image.ScannedBy, c.Name) }) {
+				errs = append(errs, field.Invalid(path.Child("spec", "template", "spec", list).Index(i).Child("imagePullPolicy"), c.ImagePullPolicy,
+					"the Job is not pinned to a node that holds the target's image, so it may end in ErrImageNeverPull"))
+			}
+		}
+	}
+	checkEach("initContainers", spec.InitContainers)
+	checkEach("containers", spec.Containers)
+	return errs
+}
+
+// impossibleNode adds one constraint after another, and blames the first that leaves no node.
+func impossibleNode(path *field.Path, spec *corev1.PodSpec) field.ErrorList {
+	required := nodeterms.And(nodeterms.Required(spec.Affinity))
+	if !nodeterms.Possible(required) {
+		return field.ErrorList{field.Invalid(path.Child("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"),
+			field.OmitValueType{}, "no node could meet any of its terms")}
+	}
+	var errs field.ErrorList
+	narrow := func(by *corev1.NodeSelector, otherwise *field.Error) {
+		if narrowed := nodeterms.And(required, by); nodeterms.Possible(narrowed) {
+			required = narrowed
+		} else {
+			errs = append(errs, otherwise)
+		}
+	}
+	narrow(nodeterms.FromLabels(spec.NodeSelector),
+		field.Invalid(path.Child("nodeSelector"), spec.NodeSelector, "contradicts the required node affinity"))
+	if spec.NodeName != "" {
+		narrow(nodeterms.Of(corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{nodeterms.In(metav1.ObjectNameField, spec.NodeName)}}),
+			field.Invalid(path.Child("nodeName"), spec.NodeName, "contradicts the required node affinity"))
+	}
+	if spec.OS != nil {
+		narrow(nodeterms.FromLabels(map[string]string{corev1.LabelOSStable: string(spec.OS.Name)}),
+			field.Invalid(path.Child("os", "name"), spec.OS.Name, "contradicts the nodeSelector or the required node affinity"))
+	}
+	return errs
+}

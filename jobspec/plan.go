@@ -1,0 +1,80 @@
+package jobspec
+
+import (
+	"slices"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/scanjob/scanjob/internal/check"
+	"github.com/scanjob/scanjob/placement"
+)
+
+// Plan decides where a scan of t runs and builds its Job, which passes
+// [Validate]. The Job is nil unless the outcome is Place. An error means bad
+// input, and names every bad field.
+//
+// The Job's name depends on the name prefix, the subject and what is scanned,
+// and not on the node chosen, so a second create of the same scan is refused.
+func Plan(t placement.Target, nodes []*corev1.Node, cfg Config) (*batchv1.Job, placement.Decision, error) {
+	d, _, err := decide(t, nodes, &cfg)
+	if err != nil || d.Outcome != placement.Place {
+		return nil, d, err
+	}
+	job, err := build(&t, &d, &cfg)
+	if err == nil {
+		err = validateJob(field.NewPath("job"), job).ToAggregate()
+	}
+	if err != nil {
+		return nil, placement.Decision{}, err
+	}
+	return job, d, nil
+}
+
+// Survey is placement.Survey for the pod that [Plan] would build.
+func Survey(t placement.Target, nodes []*corev1.Node, cfg Config) ([]placement.NodeVerdict, error) {
+	_, scanPod, err := decide(t, nodes, &cfg)
+	if err != nil {
+		return nil, err
+	}
+	return placement.Survey(t, nodes, scanPod, cfg.Placement)
+}
+
+// decide returns the decision, and the scan pod that it was made for.
+func decide(t placement.Target, nodes []*corev1.Node, cfg *Config) (placement.Decision, *corev1.PodSpec, error) {
+	path := field.NewPath("config")
+	if errs := append(cfg.validate(path), cfg.checkForMode(path, t.Mode)...); len(errs) > 0 {
+		_, err := placement.Decide(t, nodes, nil, placement.Config{})
+		return placement.Decision{}, nil, append(check.Nest(nil, err), errs...).ToAggregate()
+	}
+	// The pod's size depends on how many images are scanned, which the decision
+	// tells. So start from one, and decide again if there are more.
+	for stamps := 1; ; {
+		scanPod := cfg.scanPod(t.Mode, stamps)
+		d, err := placement.Decide(t, nodes, scanPod, cfg.Placement)
+		switch {
+		case err != nil:
+			return placement.Decision{}, nil, err
+		case d.Subject.Name == "":
+			return placement.Decision{}, nil, field.ErrorList{field.Required(field.NewPath("target", "subject", "name"),
+				"the Job is named after it; it may be left out only for a node, an image, one pod or one controller's pods")}.ToAggregate()
+		case len(d.Images) <= stamps || !cfg.sizeGrowsWithImages():
+			return d, scanPod, nil
+		}
+		stamps = len(d.Images)
+	}
+}
+
+func (c *Config) sizeGrowsWithImages() bool {
+	return c.PerImage != nil && len(c.PerImage.Resources.Requests)+len(c.PerImage.Resources.Limits) > 0
+}
+
+// scanPod returns a pod as large as the Job's will be. It shares memory with c.
+func (c *Config) scanPod(mode placement.Mode, stamps int) *corev1.PodSpec {
+	spec := c.Template.Spec
+	if c.PerImage != nil && mode != placement.OnNode {
+		spec.Containers = slices.Concat(spec.Containers, slices.Repeat([]corev1.Container{*c.PerImage}, stamps))
+	}
+	return &spec
+}

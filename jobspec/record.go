@@ -1,0 +1,125 @@
+package jobspec
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/internal/keys"
+	"github.com/scanjob/scanjob/placement"
+)
+
+// LabelScanner is on every planned Job and its pod. Its value is
+// [Config.NamePrefix], so a host selects its own Jobs by it.
+const LabelScanner = keys.Scanner
+
+// Record is what [Plan] and [Apply] write in a Job's annotations, so that a
+// host can file a result after a restart.
+type Record struct {
+	Mode placement.Mode
+	// Subject is the decision's, less its resource version.
+	Subject corev1.ObjectReference
+	// Node is the node that the Job is pinned to, or empty.
+	Node     string
+	Platform placement.Platform
+	Images   []ScannedImage
+}
+
+// ScannedImage is a scanned image and the Job's containers that scan it.
+type ScannedImage struct {
+	placement.Image `json:",inline"`
+	// ScannedBy is empty if no container was stamped for the image or runs it.
+	ScannedBy []string `json:"scannedBy,omitempty"`
+}
+
+// RecordOf reads what a Job scans. It fails for a Job that neither [Plan] nor
+// [Apply] made, or whose annotations were damaged.
+func RecordOf(job *batchv1.Job) (Record, error) {
+	if job == nil {
+		return Record{}, errors.New("job: must not be nil")
+	}
+	var r Record
+	for key, value := range r.fields() {
+		*value = job.Annotations[key]
+	}
+	if r.Mode == "" {
+		return Record{}, fmt.Errorf("job %q has no annotation %s, so scanjob did not place it", job.Name, keys.Mode)
+	}
+	if images, found := job.Annotations[keys.Images]; found {
+		if err := json.Unmarshal([]byte(images), &r.Images); err != nil {
+			return Record{}, fmt.Errorf("job %q: annotation %s: %w", job.Name, keys.Images, err)
+		}
+	}
+	return r, nil
+}
+
+func recordFor(d *placement.Decision) Record {
+	r := Record{Mode: d.Mode, Subject: d.Subject, Node: d.Node, Platform: d.Platform}
+	for _, image := range d.Images {
+		r.Images = append(r.Images, ScannedImage{Image: image})
+	}
+	return r
+}
+
+// fields maps each plain annotation to the field that it holds.
+func (r *Record) fields() map[string]*string {
+	return map[string]*string{
+		keys.Mode:              (*string)(&r.Mode),
+		keys.Node:              &r.Node,
+		keys.SubjectAPIVersion: &r.Subject.APIVersion,
+		keys.SubjectKind:       &r.Subject.Kind,
+		keys.SubjectNamespace:  &r.Subject.Namespace,
+		keys.SubjectName:       &r.Subject.Name,
+		keys.SubjectUID:        (*string)(&r.Subject.UID),
+		keys.SubjectFieldPath:  &r.Subject.FieldPath,
+		keys.OS:                &r.Platform.OS,
+		keys.Architecture:      &r.Platform.Architecture,
+	}
+}
+
+// annotate replaces the library's annotations on job.
+func (r *Record) annotate(job *batchv1.Job) error {
+	if job.Annotations == nil {
+		job.Annotations = map[string]string{}
+	}
+	maps.DeleteFunc(job.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, keys.Prefix) })
+	for key, value := range r.fields() {
+		if *value != "" {
+			job.Annotations[key] = *value
+		}
+	}
+	expected := map[string]string{}
+	for _, image := range r.Images {
+		for _, container := range image.ScannedBy {
+			if image.Verify {
+				expected[container] = image.Digest
+			}
+		}
+	}
+	images, imagesErr := json.Marshal(r.Images)
+	digests, digestsErr := json.Marshal(expected)
+	if len(r.Images) > 0 {
+		job.Annotations[keys.Images] = string(images)
+	}
+	if len(expected) > 0 {
+		job.Annotations[keys.ExpectedDigests] = string(digests)
+	}
+	return errors.Join(imagesErr, digestsErr)
+}
+
+// labels returns those that let a person or a host select Jobs and their pods.
+func (r *Record) labels(prefix string) map[string]string {
+	labels := map[string]string{keys.Scanner: prefix}
+	fields := r.fields()
+	for _, key := range []string{keys.Mode, keys.Node, keys.SubjectKind, keys.SubjectNamespace, keys.SubjectName} {
+		if value := *fields[key]; value != "" {
+			labels[key] = labelValue(value)
+		}
+	}
+	return labels
+}

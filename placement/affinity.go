@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/scanjob/scanjob/internal/nodeterms"
+)
+
+// userTerms returns what the config and the scan pod require of a node.
+func userTerms(cfg *Config, scanPod *corev1.PodSpec) *corev1.NodeSelector {
+	fromConfig, fromPod := nodeterms.Required(cfg.Affinity), nodeterms.Required(scanPod.Affinity)
+	if fromPod != nil && equality.Semantic.DeepEqual(fromConfig, fromPod) {
+		fromPod = nil
+	}
+	return nodeterms.And(fromConfig, fromPod, nodeterms.FromLabels(cfg.NodeSelector), nodeterms.FromLabels(scanPod.NodeSelector))
+}
+
+// required returns the filter's label rules as required node affinity. The pin
+// is on the field metadata.name: nodeName would bypass the scheduler, and the
+// hostname label may differ from the name.
+func (f *filter) required(pin string) *corev1.NodeSelector {
+	own := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{nodeterms.In(corev1.LabelOSStable, f.os)}}
+	if len(f.architectures) > 0 {
+		own.MatchExpressions = append(own.MatchExpressions, nodeterms.In(corev1.LabelArchStable, f.architectures...))
+	}
+	if f.pinned {
+		own.MatchFields = []corev1.NodeSelectorRequirement{nodeterms.In(metav1.ObjectNameField, pin)}
+	} else {
+		for _, kind := range f.virtual {
+			own.MatchExpressions = append(own.MatchExpressions, nodeterms.NotIn(kind.label, kind.value))
+		}
+	}
+	return nodeterms.And(f.terms, nodeterms.Of(own))
+}
+
+// mergeAffinity returns required with everything else that the users' affinities hold.
+func mergeAffinity(required *corev1.NodeSelector, users ...*corev1.Affinity) *corev1.Affinity {
+	merged := &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+	for _, user := range users {
+		if user = user.DeepCopy(); user == nil {
+			continue
+		}
+		if from := user.NodeAffinity; from != nil {
+			addNew(&merged.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, from.PreferredDuringSchedulingIgnoredDuringExecution)
+		}
+		if from, into := user.PodAffinity, merged.PodAffinity; into == nil {
+			merged.PodAffinity = from
+		} else if from != nil {
+			addNew(&into.RequiredDuringSchedulingIgnoredDuringExecution, from.RequiredDuringSchedulingIgnoredDuringExecution)
+			addNew(&into.PreferredDuringSchedulingIgnoredDuringExecution, from.PreferredDuringSchedulingIgnoredDuringExecution)
+		}
+		if from, into := user.PodAntiAffinity, merged.PodAntiAffinity; into == nil {
+			merged.PodAntiAffinity = from
+		} else if from != nil {
+			addNew(&into.RequiredDuringSchedulingIgnoredDuringExecution, from.RequiredDuringSchedulingIgnoredDuringExecution)
+			addNew(&into.PreferredDuringSchedulingIgnoredDuringExecution, from.PreferredDuringSchedulingIgnoredDuringExecution)
+		}
+	}
+	return merged
+}
+
+func addNew[T corev1.PreferredSchedulingTerm | corev1.PodAffinityTerm | corev1.WeightedPodAffinityTerm](into *[]T, from []T) {
+	earlier := *into
+	for _, term := range from {
+		if !slices.ContainsFunc(earlier, func(have T) bool { return equality.Semantic.DeepEqual(have, term) }) {
+			*into = append(*into, term)
+		}
+	}
+}
+
+// avoiding returns an affinity that prefers any node but these.
+func avoiding(nodes []string) *corev1.Affinity {
+	var elsewhere corev1.NodeSelectorTerm
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
+		// What is no node's name needs no avoiding, and the API server would refuse it.
+		if len(validation.IsDNS1123Subdomain(name)) == 0 {
+			elsewhere.MatchFields = append(elsewhere.MatchFields, nodeterms.NotIn(metav1.ObjectNameField, name))
+		}
+	}
+	if len(elsewhere.MatchFields) == 0 {
+		return nil
+	}
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{Weight: 100, Preference: elsewhere}},
+	}}
+}

@@ -1,0 +1,87 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/scanjob/scanjob/internal/check"
+	"github.com/scanjob/scanjob/tolerations"
+)
+
+// Config says where scans may run. The zero value is a Linux scanner for any
+// architecture, with no limits of the admin's own.
+type Config struct {
+	// OS is the scanner's operating system. Empty means "linux".
+	OS string `json:"os,omitempty"`
+	// Architectures are those that the scanner runs on. Empty means any.
+	Architectures []string `json:"architectures,omitempty"`
+	// NodeSelector limits every scan, pinned ones too, to nodes with these labels.
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// Affinity is merged into every scan's affinity.
+	Affinity *corev1.Affinity `json:"affinity,omitempty"`
+	// Taints says which taints a scan may tolerate.
+	Taints tolerations.Policy `json:"taints,omitempty"`
+	// Autoscaled places an unpinned scan even if no node is eligible today, and
+	// leaves its wildcard tolerations as they are.
+	Autoscaled bool `json:"autoscaled,omitempty"`
+	// PullFallback turns ImageLocal into ImagePull when no holder can be used.
+	PullFallback bool `json:"pullFallback,omitempty"`
+	// KeepTag scans the reference in the target's spec, never a digest. Use it
+	// where a policy or a scanner refuses digests.
+	KeepTag bool `json:"keepTag,omitempty"`
+}
+
+func (c *Config) os() string { return cmp.Or(c.OS, string(corev1.Linux)) }
+
+// Validate returns an error that names every bad field, or nil.
+func (c Config) Validate() error {
+	var errs field.ErrorList
+	if c.OS != "" {
+		errs = check.Text(field.NewPath("os"), c.OS, isPlatformName)
+	}
+	for i, architecture := range c.Architectures {
+		errs = append(errs, check.Text(field.NewPath("architectures").Index(i), architecture, isPlatformName)...)
+	}
+	errs = append(errs, check.Scheduling(nil, &corev1.PodSpec{NodeSelector: c.NodeSelector, Affinity: c.Affinity})...)
+	errs = append(errs, check.Nest(field.NewPath("taints"), c.Taints.Validate())...)
+	return errs.ToAggregate()
+}
+
+// isPlatformName catches names that no kubelet reports, which would quietly
+// match no node.
+func isPlatformName(name string) []string {
+	switch {
+	case name == "x86_64":
+		return []string{`Kubernetes calls it "amd64"`}
+	case name == "aarch64":
+		return []string{`Kubernetes calls it "arm64"`}
+	case name == "" || name != strings.ToLower(name):
+		return []string{`must be a lower-case name, such as "linux" or "arm64"`}
+	}
+	return validation.IsValidLabelValue(name)
+}
+
+// DeepCopyInto copies c into out, sharing no memory.
+func (c *Config) DeepCopyInto(out *Config) {
+	*out = *c
+	out.Architectures = slices.Clone(c.Architectures)
+	out.NodeSelector = maps.Clone(c.NodeSelector)
+	out.Affinity = c.Affinity.DeepCopy()
+	c.Taints.DeepCopyInto(&out.Taints)
+}
+
+// DeepCopy returns a copy that shares no memory with c.
+func (c *Config) DeepCopy() *Config {
+	if c == nil {
+		return nil
+	}
+	out := new(Config)
+	c.DeepCopyInto(out)
+	return out
+}

@@ -1,0 +1,117 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/internal/text"
+)
+
+// explain gives the cause and the cure of an obstacle that judge returned.
+func (f *filter) explain(node *corev1.Node, o obstacle) string {
+	return "node " + node.Name + " " + f.cause(node, o)
+}
+
+func (f *filter) cause(node *corev1.Node, o obstacle) string {
+	taints, denied := f.taintsCausing(node, o)
+	switch o {
+	case none:
+		return "can run the scan"
+	case osMismatch:
+		return fmt.Sprintf("%s and the scanner needs %s; it takes a scanner and an os setting of its own", describeLabel(node, corev1.LabelOSStable), f.os)
+	case architectureMismatch:
+		return fmt.Sprintf("%s and the scan needs %s; list in architectures all that the scanner runs on",
+			describeLabel(node, corev1.LabelArchStable), strings.Join(f.architectures, " or "))
+	case virtualNode:
+		return fmt.Sprintf("is a virtual node (%s), with no host or image cache to share; scan its images from a registry", cmp.Or(f.virtualMark(node), taints))
+	case affinityMismatch:
+		return "does not match the scan's nodeSelector or affinity; widen them to scan there"
+	case nodeLeaving:
+		return fmt.Sprintf("is being removed (%s); a scan there would be cut short", cmp.Or(taints, "it has a deletion timestamp"))
+	case nodeTooSmall:
+		n, _ := unmet(f.needs, node)
+		allocatable := node.Status.Allocatable[n.name]
+		return fmt.Sprintf("has %s %s allocatable and the scan requests %s; lower the request", &allocatable, n.name, &n.quantity)
+	case untoleratedTaint:
+		cure := "tolerate it in taints.always"
+		if denied {
+			cure = "taints.deny rules that out"
+		} else if f.pinned {
+			cure += ", or set taints.derive to All"
+		}
+		return fmt.Sprintf("has the taint %s, which the scan does not tolerate; %s", taints, cure)
+	case nodeCordoned:
+		return "is cordoned (unschedulable); uncordon it, or name " + corev1.TaintNodeUnschedulable + " in taints.always"
+	case nodeNotReady:
+		return fmt.Sprintf("is not ready (taint %s); the scan waits until it recovers", taints)
+	case nodePressure:
+		return fmt.Sprintf("is under pressure (taint %s); the scan waits until that passes", taints)
+	default:
+		return fmt.Sprintf("has the transient taint %s; the scan waits until it is lifted", taints)
+	}
+}
+
+func describeLabel(node *corev1.Node, key string) string {
+	if value := node.Labels[key]; value != "" {
+		return "runs " + value
+	}
+	return "has no " + key + " label"
+}
+
+// taintsCausing lists the taints behind an obstacle, and says if any is denied.
+func (f *filter) taintsCausing(node *corev1.Node, o obstacle) (list string, denied bool) {
+	var names []string
+	for taint := range taintsOf(node, f.pinned) {
+		if caused, _ := f.obstacleOf(&taint); caused == o {
+			names = append(names, taint.ToString())
+			denied = denied || f.policy.Denies(taint)
+		}
+	}
+	slices.Sort(names)
+	return text.List(slices.Compact(names), 5), denied
+}
+
+// explainPlatform says why the scanner cannot run the image of a target that is on no known node.
+func (f *filter) explainPlatform(p platforms, o obstacle) string {
+	if o == osMismatch {
+		return fmt.Sprintf("the target runs on %s and the scanner needs %s; scan its images from a registry, in mode Anywhere", strings.Join(p.oses, " or "), f.os)
+	}
+	return fmt.Sprintf("the target runs on %s and the scanner needs %s; scan its images from a registry, in mode Anywhere",
+		strings.Join(p.architectures, " or "), strings.Join(f.architectures, " or "))
+}
+
+// tally counts rejected nodes by obstacle.
+type tally [obstacleCount]int
+
+func (t *tally) byReason() map[Reason]int {
+	var counts map[Reason]int
+	for o, count := range t {
+		if count > 0 {
+			if counts == nil {
+				counts = map[Reason]int{}
+			}
+			counts[obstacle(o).reason()] = count
+		}
+	}
+	return counts
+}
+
+// summarize puts the counts before the closest node's message, if there are several nodes.
+func (t *tally) summarize(closest string) string {
+	var counts []string
+	total := 0
+	for o, count := range t {
+		if count > 0 {
+			total += count
+			counts = append(counts, fmt.Sprintf("%d %s", count, obstacle(o).reason()))
+		}
+	}
+	if total < 2 {
+		return closest
+	}
+	return fmt.Sprintf("none of %d nodes can run the scan (%s); closest: %s", total, strings.Join(counts, ", "), closest)
+}

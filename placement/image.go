@@ -1,0 +1,91 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scanjob/scanjob/internal/imageref"
+	"github.com/scanjob/scanjob/internal/text"
+)
+
+// resolveImage picks the reference that reaches what c runs, since its tag may
+// have been re-pointed. It warns where only the tag is left.
+func resolveImage(c container, mode Mode, keepTag bool) (image Image, warning string) {
+	id := imageref.ParseID(c.imageID)
+	specDigest := imageref.Digest(c.image)
+	image = Image{Container: c.name, Name: c.image, Digest: id.Digest, Reference: c.image}
+	sameRepository := id.InRepositoryOf(c.image)
+	switch {
+	case !keepTag && sameRepository:
+		// The spec's own spelling: from 1.36 the kubelet looks up its record of
+		// the pull under that literal name.
+		image.Reference = imageref.Repository(c.image) + "@" + id.Digest
+	case !keepTag && mode == ImageLocal && id.Runnable:
+		image.Reference = id.Digest
+	case specDigest != "":
+		if image.Digest == "" {
+			image.Digest = specDigest
+		}
+	case id.Digest == "":
+		warning = fmt.Sprintf("container %s has no digest yet, so the tag %s is scanned", c.name, c.image)
+	case mode == ImageLocal || mode == ImagePull && sameRepository:
+		image.Verify = true
+	case !keepTag:
+		warning = fmt.Sprintf("container %s runs %s, which is no digest of its repository, so the tag %s is scanned and may name another image",
+			c.name, c.imageID, c.image)
+	}
+	return image, warning
+}
+
+// checkImages explains the first scanned image that the kubelet could not parse.
+func checkImages(r *replica) (problem string) {
+	for _, c := range r.scanned {
+		if err := imageref.Check(c.image); err != nil {
+			return fmt.Sprintf("container %s of %s has the image %q, which is not a valid reference (%v); correct the workload", c.name, r, c.image, err)
+		}
+	}
+	return ""
+}
+
+// otherDigests warns of digests that replicas run and the scan leaves out.
+func otherDigests(chosen *replica, replicas []replica) (warning string) {
+	var others []string
+	seen := map[string]bool{}
+	for _, c := range chosen.scanned {
+		seen[c.identity()] = true
+	}
+	for i := range replicas {
+		if r := &replicas[i]; !r.stale && r.revision != chosen.revision {
+			for _, c := range r.scanned {
+				if digest := imageref.Digest(c.imageID); digest != "" && !seen[digest] {
+					seen[digest] = true
+					others = append(others, digest)
+				}
+			}
+		}
+	}
+	if len(others) == 0 {
+		return ""
+	}
+	slices.Sort(others)
+	return "other replicas run digests that this scan leaves out: " + text.List(others, 10)
+}
+
+// explainStale names both the wanted image and the one that r runs.
+func (t *Target) explainStale(r *replica) string {
+	if t.Image != "" {
+		return fmt.Sprintf("no container of the target runs %s", t.Image)
+	}
+	var differences []string
+	for _, want := range t.wanted() {
+		image, found := imageOf(r.spec, want.name)
+		if !found {
+			differences = append(differences, "has no container "+want.name)
+		} else if want.image != placeholder && !imageref.Same(want.image, image) {
+			differences = append(differences, fmt.Sprintf("runs %s in container %s, not %s", image, want.name, want.image))
+		}
+	}
+	return fmt.Sprintf("%s %s; a rollout may be under way, or a webhook rewrites the image, in which case pass the pods without podSpec",
+		r, strings.Join(differences, " and "))
+}

@@ -1,0 +1,110 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/internal/nodeterms"
+)
+
+// Platform is an operating system and an architecture. A part that is not
+// known is empty.
+type Platform struct {
+	OS           string `json:"os,omitempty"`
+	Architecture string `json:"architecture,omitempty"`
+}
+
+// String returns a form such as "linux/arm64", with "unknown" for an empty part.
+func (p Platform) String() string {
+	return cmp.Or(p.OS, "unknown") + "/" + cmp.Or(p.Architecture, "unknown")
+}
+
+func platformOfNode(node *corev1.Node) Platform {
+	return Platform{
+		OS:           cmp.Or(node.Labels[corev1.LabelOSStable], node.Status.NodeInfo.OperatingSystem),
+		Architecture: cmp.Or(node.Labels[corev1.LabelArchStable], node.Status.NodeInfo.Architecture),
+	}
+}
+
+// platforms is where a target can run. Each list is sorted, and empty means any.
+type platforms struct{ oses, architectures []string }
+
+// platformsOf goes by the node that a pod is on, or else by what its spec asks for.
+func platformsOf(spec *corev1.PodSpec, node *corev1.Node) platforms {
+	if node != nil {
+		p := platformOfNode(node)
+		return platforms{oses: listOf(p.OS), architectures: listOf(p.Architecture)}
+	}
+	required := nodeterms.And(nodeterms.FromLabels(spec.NodeSelector), nodeterms.Required(spec.Affinity))
+	p := platforms{
+		oses:          allowedValues(required, corev1.LabelOSStable, "beta.kubernetes.io/os", "linux", "windows"),
+		architectures: allowedValues(required, corev1.LabelArchStable, "beta.kubernetes.io/arch", "amd64", "arm", "arm64", "ppc64le", "riscv64", "s390x"),
+	}
+	if spec.OS != nil {
+		p.oses = listOf(string(spec.OS.Name))
+	}
+	return p
+}
+
+func listOf(value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{value}
+}
+
+// allowedValues returns which values of a label a selector allows, among the
+// known ones and those that it names. It returns nil if it allows them all.
+func allowedValues(required *corev1.NodeSelector, key, betaKey string, known ...string) []string {
+	if required == nil {
+		return nil
+	}
+	for _, term := range required.NodeSelectorTerms {
+		for _, r := range term.MatchExpressions {
+			if r.Key == key || r.Key == betaKey {
+				known = append(known, r.Values...)
+			}
+		}
+	}
+	slices.Sort(known)
+	known = slices.Compact(known)
+	allowed := slices.DeleteFunc(slices.Clone(known), func(value string) bool {
+		return !nodeterms.Possible(nodeterms.And(required, nodeterms.FromLabels(map[string]string{key: value, betaKey: value})))
+	})
+	if len(allowed) == len(known) {
+		return nil
+	}
+	return allowed
+}
+
+// certain returns the parts that have only one possible value.
+func (p platforms) certain() Platform {
+	var platform Platform
+	if len(p.oses) == 1 {
+		platform.OS = p.oses[0]
+	}
+	if len(p.architectures) == 1 {
+		platform.Architecture = p.architectures[0]
+	}
+	return platform
+}
+
+// sharedWith returns the architectures on which both the target's image and
+// the scanner run, or what keeps them apart.
+func (p platforms) sharedWith(os string, architectures []string) ([]string, obstacle) {
+	switch {
+	case len(p.oses) > 0 && !slices.Contains(p.oses, os):
+		return nil, osMismatch
+	case len(p.architectures) == 0:
+		return architectures, none
+	case len(architectures) == 0:
+		return p.architectures, none
+	}
+	shared := slices.DeleteFunc(slices.Clone(architectures), func(a string) bool { return !slices.Contains(p.architectures, a) })
+	if len(shared) == 0 {
+		return nil, architectureMismatch
+	}
+	return shared, none
+}

@@ -1,0 +1,133 @@
+package placement
+
+// Reason is the cause of a [Decision] or a [NodeVerdict]. Later releases may add more.
+type Reason string
+
+// The reasons for Place.
+const (
+	// ReasonEligible means that a node can run the scan.
+	ReasonEligible Reason = "Eligible"
+	// ReasonImageOnNode means that the chosen node holds the images.
+	ReasonImageOnNode Reason = "ImageOnNode"
+	// ReasonPullFallback means that no holder can be used, so the scan pulls.
+	ReasonPullFallback Reason = "PullFallback"
+	// ReasonAutoscaled means that no node is eligible, and one is expected.
+	ReasonAutoscaled Reason = "Autoscaled"
+)
+
+// The reasons for Wait.
+const (
+	// ReasonNodeCordoned means that the node is marked unschedulable.
+	ReasonNodeCordoned Reason = "NodeCordoned"
+	// ReasonNodePressure means that the node is short of memory, disk or PIDs.
+	ReasonNodePressure Reason = "NodePressure"
+	// ReasonNodeNotReady means that the node is not ready or not reachable.
+	ReasonNodeNotReady Reason = "NodeNotReady"
+	// ReasonTransientTaint means that the node has some other Transient taint.
+	ReasonTransientTaint Reason = "TransientTaint"
+	// ReasonPodNotStarted means that no replica has created the containers yet.
+	ReasonPodNotStarted Reason = "PodNotStarted"
+	// ReasonImageNotRunning means that the replicas run other images than the wanted ones.
+	ReasonImageNotRunning Reason = "ImageNotRunning"
+	// ReasonNoPod means that the scan needs a running pod and the target has none.
+	ReasonNoPod Reason = "NoPod"
+	// ReasonNoNodes means that an unpinned scan was given no nodes at all.
+	ReasonNoNodes Reason = "NoNodes"
+)
+
+// The reasons for Skip.
+const (
+	// ReasonUntoleratedTaint means that the policy gives no toleration for a Reserved taint.
+	ReasonUntoleratedTaint Reason = "UntoleratedTaint"
+	// ReasonNodeTooSmall means that the scan requests more than the node's allocatable.
+	ReasonNodeTooSmall Reason = "NodeTooSmall"
+	// ReasonNodeLeaving means that the node is being removed.
+	ReasonNodeLeaving Reason = "NodeLeaving"
+	// ReasonAffinityMismatch means that the user's selector or affinity excludes the node.
+	ReasonAffinityMismatch Reason = "AffinityMismatch"
+	// ReasonArchitectureMismatch means that the scan cannot run on that architecture.
+	ReasonArchitectureMismatch Reason = "ArchitectureMismatch"
+	// ReasonVirtualNode means that the node is Fargate's or a virtual kubelet.
+	ReasonVirtualNode Reason = "VirtualNode"
+	// ReasonOSMismatch means that the node or the target has another OS than the scanner.
+	ReasonOSMismatch Reason = "OSMismatch"
+	// ReasonPodFinished means that only a finished pod ran the images, which
+	// the node may have removed since.
+	ReasonPodFinished Reason = "PodFinished"
+	// ReasonNodeNotFound means that the node is not among those given.
+	ReasonNodeNotFound Reason = "NodeNotFound"
+	// ReasonInvalidImage means that the target's image is not a valid reference.
+	ReasonInvalidImage Reason = "InvalidImage"
+	// ReasonConflictingConstraints means that no node could ever meet the
+	// selectors, the affinity and the platform together.
+	ReasonConflictingConstraints Reason = "ConflictingConstraints"
+	// ReasonNotTargetNode is given only by [Survey], for a node that a pinned
+	// scan has no business on.
+	ReasonNotTargetNode Reason = "NotTargetNode"
+)
+
+// obstacle is a refusal's reason as a rank, from the nearest to being cured to
+// the furthest. A node is known by its greatest obstacle, and a refusal by the
+// node with the least.
+type obstacle uint8
+
+const (
+	none obstacle = iota
+	transientTaint
+	nodeCordoned
+	nodePressure
+	nodeNotReady
+	podNotStarted
+	imageNotRunning
+	noPod
+	noNodes
+	untoleratedTaint // the first that waiting does not cure
+	nodeTooSmall
+	nodeLeaving
+	affinityMismatch
+	architectureMismatch
+	virtualNode
+	osMismatch
+	podFinished
+	nodeNotFound
+	invalidImage
+	conflictingConstraints
+	notTargetNode
+	obstacleCount
+)
+
+func (o obstacle) outcome() Outcome {
+	switch {
+	case o == none:
+		return Place
+	case o < untoleratedTaint:
+		return Wait
+	}
+	return Skip
+}
+
+func (o obstacle) reason() Reason {
+	return [obstacleCount]Reason{
+		none:                   ReasonEligible,
+		transientTaint:         ReasonTransientTaint,
+		nodeCordoned:           ReasonNodeCordoned,
+		nodePressure:           ReasonNodePressure,
+		nodeNotReady:           ReasonNodeNotReady,
+		podNotStarted:          ReasonPodNotStarted,
+		imageNotRunning:        ReasonImageNotRunning,
+		noPod:                  ReasonNoPod,
+		noNodes:                ReasonNoNodes,
+		untoleratedTaint:       ReasonUntoleratedTaint,
+		nodeTooSmall:           ReasonNodeTooSmall,
+		nodeLeaving:            ReasonNodeLeaving,
+		affinityMismatch:       ReasonAffinityMismatch,
+		architectureMismatch:   ReasonArchitectureMismatch,
+		virtualNode:            ReasonVirtualNode,
+		osMismatch:             ReasonOSMismatch,
+		podFinished:            ReasonPodFinished,
+		nodeNotFound:           ReasonNodeNotFound,
+		invalidImage:           ReasonInvalidImage,
+		conflictingConstraints: ReasonConflictingConstraints,
+		notTargetNode:          ReasonNotTargetNode,
+	}[o]
+}

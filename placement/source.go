@@ -1,0 +1,93 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scanjob/scanjob/internal/imageref"
+)
+
+// source is a replica that an unpinned scan could take its images from.
+type source struct {
+	replica   *replica
+	platforms platforms
+	// tagOnly says that a registry could give an image only by its tag.
+	tagOnly bool
+}
+
+// sources returns the replicas that tell the most about the target, best
+// first. It is never empty; if nothing can be scanned, its one replica is stale.
+func (q *question) sources() (sources []source, warnings []string) {
+	sources = make([]source, len(q.replicas))
+	inRegistry := map[[2]string]bool{}
+	for i := range q.replicas {
+		sources[i] = source{replica: &q.replicas[i], tagOnly: !q.replicas[i].pullableByDigest(inRegistry)}
+	}
+	slices.SortFunc(sources, func(a, b source) int {
+		if order := compareEvidence(a.replica, b.replica); order != 0 {
+			return order
+		}
+		return cmp.Or(falseFirst(a.tagOnly, b.tagOnly), strings.Compare(a.replica.revision, b.replica.revision), compareNames(a.replica, b.replica))
+	})
+	if len(sources) == 0 || sources[0].replica.stale && q.target.PodSpec != nil {
+		return q.templateSource(sources)
+	}
+	// A pending pod must not stand in for one whose platform rules the scan out.
+	if end := slices.IndexFunc(sources, func(s source) bool { return compareEvidence(s.replica, sources[0].replica) != 0 }); end >= 0 {
+		sources = sources[:end]
+	}
+	for i := range sources {
+		sources[i].platforms = platformsOf(sources[i].replica.spec, sources[i].replica.node)
+	}
+	return sources, nil
+}
+
+func compareEvidence(a, b *replica) int {
+	return cmp.Or(
+		falseFirst(a.stale, b.stale),
+		falseFirst(!a.proven, !b.proven),
+		falseFirst(a.ending(), b.ending()),
+		falseFirst(a.node == nil, b.node == nil),
+	)
+}
+
+// templateSource falls back on the PodSpec. stale are the pods, if any, that
+// run other images; they still tell the platform where the spec does not.
+func (q *question) templateSource(stale []source) (sources []source, warnings []string) {
+	template, unresolved := q.target.template()
+	s := source{replica: &template, platforms: platformsOf(template.spec, nil)}
+	if len(unresolved) > 0 && !template.stale {
+		warnings = append(warnings, fmt.Sprintf("container %s is left out, since only a running pod can tell its image", strings.Join(unresolved, ", ")))
+	}
+	if len(stale) > 0 {
+		pod := stale[0].replica
+		warnings = append(warnings, q.target.explainStale(pod))
+		seen := platformsOf(pod.spec, pod.node)
+		if len(s.platforms.oses) == 0 {
+			s.platforms.oses = seen.oses
+		}
+		if len(s.platforms.architectures) == 0 {
+			s.platforms.architectures = seen.architectures
+		}
+	}
+	return []source{s}, warnings
+}
+
+// pullableByDigest reports whether every scanned image's ID names its spec's
+// repository. known saves parsing the same references for each replica.
+func (r *replica) pullableByDigest(known map[[2]string]bool) bool {
+	for _, c := range r.scanned {
+		pair := [2]string{c.image, c.imageID}
+		pullable, seen := known[pair]
+		if !seen {
+			pullable = imageref.ParseID(c.imageID).InRepositoryOf(c.image)
+			known[pair] = pullable
+		}
+		if !pullable {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,150 @@
+package placement
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/scanjob/scanjob/internal/check"
+)
+
+// Mode is how a scan reaches what it scans.
+type Mode string
+
+const (
+	// Anywhere reads the image from a registry. The scan is unpinned.
+	Anywhere Mode = "Anywhere"
+	// ImageLocal runs the target's image from a node's cache. The scan is
+	// pinned to a node where a replica's status proves the image present.
+	ImageLocal Mode = "ImageLocal"
+	// ImagePull runs the target's image, pulling it if need be. The scan is
+	// unpinned, on the target's OS and architecture.
+	ImagePull Mode = "ImagePull"
+	// OnNode inspects a node. The scan is pinned to that node or not run.
+	OnNode Mode = "OnNode"
+)
+
+// Target is what to scan. OnNode needs Node; the other modes need Pods, PodSpec or both.
+type Target struct {
+	// Mode is required.
+	Mode Mode `json:"mode"`
+	// Subject is what is scanned. Left out, it is the node, the Image, the one
+	// pod, or the controller that all the pods share.
+	Subject corev1.ObjectReference `json:"subject,omitempty"`
+	// Pods are the subject's replicas.
+	Pods []*corev1.Pod `json:"pods,omitempty"`
+	// PodSpec is the wanted revision: pods that run other images are passed
+	// over. It is all there is for a workload with no pod.
+	PodSpec *corev1.PodSpec `json:"podSpec,omitempty"`
+	// Containers names those to scan. Empty means all but the ephemeral ones.
+	Containers []string `json:"containers,omitempty"`
+	// Image, instead of Containers, scans one image in whichever container runs
+	// it. It is a digest, or a spec's reference where no digest is known yet.
+	Image string `json:"image,omitempty"`
+	// Node is the node to inspect in OnNode.
+	Node string `json:"node,omitempty"`
+	// Avoid lists nodes where the scan has just failed. It is a preference:
+	// such a node is still used when no other will do.
+	Avoid []string `json:"avoid,omitempty"`
+}
+
+func (t *Target) validate(path *field.Path) field.ErrorList {
+	errs := check.OneOf(path.Child("mode"), t.Mode, Anywhere, ImageLocal, ImagePull, OnNode)
+	for i, pod := range t.Pods {
+		if pod == nil {
+			errs = append(errs, field.Required(path.Child("pods").Index(i), "must not be nil"))
+		} else if t.Mode != OnNode && !hasImages(&pod.Spec) {
+			errs = append(errs, missingImages(path.Child("pods").Index(i).Child("spec"), &pod.Spec)...)
+		}
+	}
+	if t.Mode == OnNode {
+		if t.Node == "" {
+			return append(errs, field.Required(path.Child("node"), "OnNode needs the node's name"))
+		}
+		return append(errs, check.Text(path.Child("node"), t.Node, validation.IsDNS1123Subdomain)...)
+	}
+	if t.PodSpec != nil {
+		errs = append(errs, missingImages(path.Child("podSpec"), t.PodSpec)...)
+	} else if len(t.Pods) == 0 {
+		return append(errs, field.Required(path.Child("pods"), "an image scan needs pods or a podSpec"))
+	}
+	if t.Image != "" && len(t.Containers) > 0 {
+		errs = append(errs, field.Forbidden(path.Child("image"), "set image or containers, not both"))
+	}
+	for i, name := range t.Containers {
+		if !t.hasContainer(name) {
+			errs = append(errs, field.NotFound(path.Child("containers").Index(i), name))
+		}
+	}
+	return errs
+}
+
+func (t *Target) hasContainer(name string) bool {
+	has := func(spec *corev1.PodSpec) bool {
+		_, found := imageOf(spec, name)
+		return found
+	}
+	return t.PodSpec != nil && has(t.PodSpec) ||
+		slices.ContainsFunc(t.Pods, func(pod *corev1.Pod) bool { return pod != nil && has(&pod.Spec) })
+}
+
+// hasImages spares the many good pods the cost of building a path.
+func hasImages(spec *corev1.PodSpec) bool {
+	for c := range containersOf(spec) {
+		if c.name == "" || c.image == "" {
+			return false
+		}
+	}
+	return len(spec.Containers) > 0
+}
+
+func missingImages(path *field.Path, spec *corev1.PodSpec) field.ErrorList {
+	var errs field.ErrorList
+	if len(spec.Containers) == 0 {
+		errs = append(errs, field.Required(path.Child("containers"), ""))
+	}
+	for c := range containersOf(spec) {
+		at := path.Child(c.list).Index(c.index)
+		if c.name == "" {
+			errs = append(errs, field.Required(at.Child("name"), ""))
+		}
+		if c.image == "" {
+			errs = append(errs, field.Required(at.Child("image"), ""))
+		}
+	}
+	return errs
+}
+
+// subject returns Subject or what stands for it, and the zero value if nothing does.
+func (t *Target) subject(platform Platform) corev1.ObjectReference {
+	switch {
+	case t.Subject.Name != "":
+		return t.Subject
+	case t.Mode == OnNode:
+		return corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: t.Node}
+	case t.Image != "":
+		return imageSubject(t.Image, platform)
+	case len(t.Pods) == 0:
+		return corev1.ObjectReference{}
+	}
+	first := t.Pods[0]
+	if len(t.Pods) == 1 {
+		return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: first.Namespace, Name: first.Name, UID: first.UID}
+	}
+	shared := controllerOf(first)
+	if slices.ContainsFunc(t.Pods, func(pod *corev1.Pod) bool { return controllerOf(pod) != shared }) {
+		return corev1.ObjectReference{}
+	}
+	return shared
+}
+
+func controllerOf(pod *corev1.Pod) corev1.ObjectReference {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return corev1.ObjectReference{}
+	}
+	return corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+}

@@ -1,0 +1,176 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/internal/nodeterms"
+	"github.com/scanjob/scanjob/tolerations"
+)
+
+// attempt is one way to run an unpinned scan: as which replica, on which
+// platform and with which tolerations. It holds what a pass over the nodes found.
+type attempt struct {
+	filter
+	replica   *replica
+	platforms platforms
+
+	// obstacle is none if a node is eligible, and otherwise the closest node's,
+	// or one that rules out every node.
+	obstacle obstacle
+	closest  *corev1.Node
+	rejected tally
+	derived  taintSet
+}
+
+// unpinned decides an Anywhere or ImagePull scan.
+func (q *question) unpinned(mode Mode) answer {
+	base, warnings := q.newFilter(false)
+	sources, notes := q.sources()
+	warnings = append(warnings, notes...)
+	if first := sources[0].replica; first.stale {
+		a := q.describe(first, mode, sources[0].platforms.certain(), warnings)
+		if first.pod == nil && q.target.Image == "" {
+			return a.refuse(noPod, "only a running pod can tell which image a scanned container has; wait for one")
+		}
+		return a.refuse(imageNotRunning, q.target.explainStale(first))
+	}
+	best := q.bestAttempt(base, sources, mode)
+	a := q.describe(best.replica, mode, best.platforms.certain(), warnings)
+	if problem := checkImages(best.replica); problem != "" {
+		return a.refuse(invalidImage, problem)
+	}
+	if !best.possible() {
+		return a.refuse(best.obstacle, best.explainRefusal())
+	}
+	if mode == ImagePull && len(best.platforms.architectures) == 0 {
+		a.Warnings = append(a.Warnings, "the target's architecture is not known, so the scan may land on one that its image lacks")
+	}
+	a.survey = func() nodeJudge {
+		return func(node *corev1.Node) (obstacle, string) {
+			o := best.judge(node)
+			return o, best.explain(node, o)
+		}
+	}
+	switch {
+	case best.obstacle == none:
+		a.conclude(none, "an eligible node exists, and the scheduler chooses among them")
+	case q.cfg.Autoscaled:
+		a.conclude(none, "the scan is left to the autoscaler, since "+best.explainRefusal())
+		a.Reason = ReasonAutoscaled
+		a.Warnings = append(a.Warnings, "no node is eligible today, so the scan stays Pending unless one is added")
+	default:
+		a.conclude(best.obstacle, best.explainRefusal())
+		a.Rejected = best.rejected.byReason()
+		return a
+	}
+	a.Affinity = mergeAffinity(best.required(""), q.cfg.Affinity, q.scanPod.Affinity, avoiding(q.target.Avoid))
+	a.Tolerations = best.final(best.derived)
+	return a
+}
+
+// bestAttempt returns the first attempt that finds an eligible node, or else
+// the one that came closest. Only ImagePull has more than one: it tries every
+// platform of the replicas with no derived toleration before it derives any,
+// and what a replica tolerates before everything.
+func (q *question) bestAttempt(base filter, sources []source, mode Mode) *attempt {
+	if mode == Anywhere {
+		return (&attempt{filter: base, replica: sources[0].replica, platforms: sources[0].platforms}).run(q.nodes)
+	}
+	tiers := []func(*replica) []corev1.Toleration{func(*replica) []corev1.Toleration { return nil }}
+	if q.cfg.Taints.Derive != tolerations.None {
+		tiers = append(tiers, func(r *replica) []corev1.Toleration { return r.spec.Tolerations })
+	}
+	if q.cfg.Taints.Derive == tolerations.All {
+		tiers = append(tiers, func(*replica) []corev1.Toleration { return everyTaint() })
+	}
+	var tried []*attempt
+	for _, derivable := range tiers {
+		for _, s := range sources {
+			if repeats(tried, s.platforms, derivable(s.replica)) {
+				continue
+			}
+			next := &attempt{filter: base, replica: s.replica, platforms: s.platforms}
+			next.derivable = derivable(s.replica)
+			if shared, o := s.platforms.sharedWith(base.os, base.architectures); o != none {
+				next.obstacle = o
+			} else if next.architectures = shared; next.run(q.nodes).obstacle == none {
+				return next
+			}
+			tried = append(tried, next)
+		}
+	}
+	return slices.MinFunc(tried, func(a, b *attempt) int {
+		return cmp.Or(falseFirst(!a.possible(), !b.possible()), cmp.Compare(a.obstacle, b.obstacle))
+	})
+}
+
+// repeats reports whether a pass over the nodes would find nothing new: it was
+// made already, or one with no derived toleration met no Reserved taint.
+func repeats(tried []*attempt, p platforms, derivable []corev1.Toleration) bool {
+	return slices.ContainsFunc(tried, func(a *attempt) bool {
+		if !slices.Equal(a.platforms.oses, p.oses) || !slices.Equal(a.platforms.architectures, p.architectures) {
+			return false
+		}
+		return len(a.derivable) == 0 && a.rejected[untoleratedTaint] == 0 ||
+			slices.EqualFunc(a.derivable, derivable, func(x, y corev1.Toleration) bool { return compareTolerations(x, y) == 0 })
+	})
+}
+
+// run makes the pass over the nodes.
+func (a *attempt) run(nodes []*corev1.Node) *attempt {
+	if !nodeterms.Possible(a.required("")) {
+		a.obstacle = conflictingConstraints
+		return a
+	}
+	a.obstacle = noNodes
+	for i, node := range nodes {
+		o := a.judge(node)
+		if o == none {
+			a.obstacle = none
+			a.deriveFrom(nodes[i:])
+			break
+		}
+		a.rejected[o]++
+		if a.closest == nil || o < a.obstacle || o == a.obstacle && node.Name < a.closest.Name {
+			a.obstacle, a.closest = o, node
+		}
+	}
+	return a
+}
+
+// deriveFrom gathers the taints of the eligible nodes, and of no other: a
+// Windows node's taint must not end up on a Linux scan.
+func (a *attempt) deriveFrom(nodes []*corev1.Node) {
+	if len(a.wildcards) == 0 && len(a.derivable) == 0 {
+		return
+	}
+	a.derived = taintSet{}
+	for _, node := range nodes {
+		if a.hasUnmapped(node, a.derived) && a.judge(node) == none {
+			a.mapTaints(node, a.derived)
+		}
+	}
+}
+
+// possible reports whether some node, if not one of today's, could run the scan.
+func (a *attempt) possible() bool {
+	return a.closest != nil || a.obstacle == none || a.obstacle == noNodes
+}
+
+func (a *attempt) explainRefusal() string {
+	switch {
+	case a.closest != nil:
+		return a.rejected.summarize(a.explain(a.closest, a.obstacle))
+	case a.obstacle == noNodes:
+		return "the list of nodes is empty; pass the cluster's nodes, or set autoscaled if it scales from zero"
+	case a.obstacle == conflictingConstraints:
+		return fmt.Sprintf("no real node with os %s and architecture %s could match the scan's nodeSelector and affinity; correct them",
+			a.os, cmp.Or(strings.Join(a.architectures, " or "), "of any kind"))
+	}
+	return a.explainPlatform(a.platforms, a.obstacle)
+}
