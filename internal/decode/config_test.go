@@ -234,6 +234,7 @@ var mistakes = map[string]string{
 	"max: 1\nalways: '{kye: a}'":       `always[0].kye: unknown key; the nearest known one is "key" (line 2)`,
 	"max: 1\n---\nmax: 2":              "line 3: a second document",
 	"{}\n{}":                           "line 2: a second document",
+	"max:\u00a01\nttl: 2":              "line 1 has a no-break space",
 	"max=3":                            `want a map of keys and values, got "max=3"`,
 	"- max: 3":                         "got a list",
 	"container:\n\tname: a":            "line 2 is indented with a tab",

@@ -24,9 +24,11 @@
 // # Limits
 //
 //	a config                        4 MiB
-//	a YAML stream, read whole       256 MiB
-//	a JSON stream                   none; it is read item by item
-//	one item of a JSON stream       64 MiB and 2,000,000 keys and values
+//	a JSON stream                   16 GiB, read item by item
+//	a YAML stream                   1 GiB, held in memory as text
+//	one item of a list              64 MiB; in JSON, 2,000,000 keys and values
+//	YAML but for such items         256 MiB; that is all of it, if it has
+//	                                anchors or its "items" are indented
 //	nesting                         200 levels
 //	what aliases add                4 MiB and four times the input's size,
 //	                                at 16 bytes a value plus its text
@@ -36,12 +38,14 @@ package decode
 const (
 	mib = 1 << 20
 
-	maxConfigBytes = 4 * mib
-	maxYAMLBytes   = 256 * mib
-	maxItemBytes   = 64 * mib
-	maxItemValues  = 2_000_000
-	maxDepth       = 200
-	maxProblems    = 100
+	maxConfigBytes       = 4 * mib
+	maxJSONBytes   int64 = 16 << 30
+	maxYAMLBytes         = 1 << 30
+	maxTreeBytes         = 256 * mib
+	maxItemBytes         = 64 * mib
+	maxItemValues        = 2_000_000
+	maxDepth             = 200
+	maxProblems          = 100
 
 	aliasAllowance = 4 * mib
 	aliasPerByte   = 4

@@ -63,7 +63,6 @@ var enums = map[reflect.Type]*enum{
 	reflect.TypeFor[metav1.LabelSelectorOperator]():                closed("In NotIn Exists DoesNotExist"),
 	reflect.TypeFor[metav1.ManagedFieldsOperationType]():           closed("Apply Update"),
 
-	reflect.TypeFor[corev1.Capability]():        open("ALL"),
 	reflect.TypeFor[corev1.NodeAddressType]():   open("Hostname InternalIP ExternalIP InternalDNS ExternalDNS"),
 	reflect.TypeFor[corev1.NodeConditionType](): open("Ready MemoryPressure DiskPressure PIDPressure NetworkUnavailable"),
 	reflect.TypeFor[corev1.PodConditionType]():  open("ContainersReady Initialized Ready PodScheduled DisruptionTarget PodReadyToStartContainers"),

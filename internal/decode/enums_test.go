@@ -36,7 +36,7 @@ func TestEveryReachableEnumerationIsKnown(t *testing.T) {
 	if _, newer := reflect.TypeFor[corev1.PodStatus]().FieldByName("ObservedGeneration"); newer {
 		t.Skip("the table covers k8s.io/api v0.32; enumerations added since are read as written")
 	}
-	freeText := []string{"string", "UID", "UniqueVolumeName", "ResourceID"}
+	freeText := []string{"string", "Capability", "UID", "UniqueVolumeName", "ResourceID"}
 	found := namedStrings(reflect.TypeFor[struct {
 		Node  corev1.Node
 		Pod   corev1.Pod

@@ -15,8 +15,9 @@ import (
 const maxReusedEntries = 256
 
 var (
-	errTruncated = errors.New("the JSON ends early, as a truncated file does")
-	errTooDeep   = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+	errTruncated    = errors.New("the JSON ends early, as a truncated file does")
+	errItemTooLarge = fmt.Errorf("one object is over the size limit of %d MiB", maxItemBytes/mib)
+	errTooDeep      = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
 )
 
 // jsonParser builds the same trees from JSON as the YAML parser does from YAML.

@@ -26,6 +26,7 @@ type jsonScanner struct {
 	buf       []byte // buf[pos:] is unread
 	pos       int
 	line      int
+	allBytes  int64
 	itemBytes int // read since the last item ended
 
 	// Recent short strings. A dump repeats most of its keys and values, and
@@ -40,7 +41,11 @@ type recentStrings [4096]string
 func (s *jsonScanner) fill() error {
 	for s.readErr == nil {
 		if s.itemBytes > maxItemBytes {
-			s.readErr = fmt.Errorf("line %d: one object is over the size limit of %d MiB", s.line, maxItemBytes/mib)
+			s.readErr = fmt.Errorf("line %d: %w", s.line, errItemTooLarge)
+			break
+		}
+		if s.allBytes > maxJSONBytes {
+			s.readErr = fmt.Errorf("the input is over the size limit of %d GiB", maxJSONBytes>>30)
 			break
 		}
 		if s.pos > 0 {
@@ -51,6 +56,7 @@ func (s *jsonScanner) fill() error {
 		n, s.readErr = s.r.Read(s.buf[len(s.buf):cap(s.buf)])
 		s.buf = s.buf[:len(s.buf)+n]
 		s.itemBytes += n
+		s.allBytes += int64(n)
 		if n > 0 {
 			return nil
 		}

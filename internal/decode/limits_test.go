@@ -50,6 +50,24 @@ func TestSizeLimits(t *testing.T) {
 
 	_, err := readYAML(strings.NewReader(strings.Repeat("a", mib+1)), mib)
 	require.ErrorContains(t, err, "limit of 1 MiB for YAML")
+
+	p := newJSONParser(strings.NewReader("[] []"), nil)
+	p.allBytes = maxJSONBytes
+	require.ErrorContains(t, p.documents(func(*yaml.Node) error { return nil }), "limit of 16 GiB")
+}
+
+func TestYAMLListsAreParsedItemByItem(t *testing.T) {
+	var lines []int
+	err := Stream(strings.NewReader("a: 1\nitems:\n- run: a && b\n  url: c?d&e\n- f\nkind: List\n"),
+		func(_, item *yaml.Node) error {
+			lines = append(lines, item.Line)
+			return nil
+		}, func(document *yaml.Node) error {
+			require.JSONEq(t, `{"a": 1, "items": null, "kind": "List"}`, string(AppendJSON(nil, document)))
+			return nil
+		})
+	require.NoError(t, err)
+	require.Equal(t, []int{3, 5}, lines)
 }
 
 func TestItemLimitsApplyToEachItemAlone(t *testing.T) {

@@ -146,8 +146,14 @@ func parseIntOrString(text string) (intstr.IntOrString, error) {
 }
 
 func parseTime(text string) (metav1.Time, error) {
-	// YAML writers put a space between the date and the time.
-	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		// YAML writers put a space before the time, and strftime no colon in the offset.
+		respelt := strings.ToUpper(strings.Replace(text, " ", "T", 1))
+		if t, err = time.Parse(time.RFC3339, respelt); err != nil {
+			t, err = time.Parse("2006-01-02T15:04:05Z0700", respelt)
+		}
+	}
 	if err != nil {
 		return metav1.Time{}, fmt.Errorf("want a time such as 2025-01-31T15:04:05Z, got %s", Quote(text))
 	}

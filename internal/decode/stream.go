@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -13,13 +14,14 @@ import (
 const sniffBytes = mib
 
 // ItemFunc receives one entry of a list that is still being read. list holds
-// the keys that came before "items", and is a sequence for a bare array.
+// the other keys: in flow style, as JSON is, at least those before "items".
+// It is a sequence for a bare array.
 // The entry's tree is reused once the call returns; its strings may be kept.
 type ItemFunc func(list, item *yaml.Node) error
 
 // Stream calls document for each document of r that is not empty, with aliases
-// resolved. In JSON, the entries of a top-level array, or of a top-level
-// object's "items", go to item as they are read and are left out of the
+// resolved. Where it can, it gives the entries of a top-level array, or of a
+// top-level object's "items", to item one by one, and leaves them out of the
 // document that follows them. An error from either function ends the stream.
 func Stream(r io.Reader, item ItemFunc, document func(*yaml.Node) error) error {
 	r = asUTF8(r)
@@ -41,12 +43,18 @@ func Stream(r io.Reader, item ItemFunc, document func(*yaml.Node) error) error {
 			return document(n)
 		})
 	}
+	// Refuse a binary file before reading on. The cut may have split a character.
+	if err := checkCharacters(head[:bytes.LastIndexFunc(head, isASCII)+1]); err != nil {
+		return err
+	}
 	text, err := readYAML(r, maxYAMLBytes)
 	if err != nil {
 		return err
 	}
-	return yamlDocuments(text, jsonErr, newAliasBudget(len(text)), document)
+	return streamYAML(text, jsonErr, item, document)
 }
+
+func isASCII(r rune) bool { return r < utf8.RuneSelf }
 
 func readYAML(r io.Reader, limit int) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
@@ -54,7 +62,7 @@ func readYAML(r io.Reader, limit int) ([]byte, error) {
 		return nil, err
 	}
 	if len(text) > limit {
-		return nil, fmt.Errorf("the input is over the size limit of %d MiB for YAML; JSON has no such limit", limit/mib)
+		return nil, fmt.Errorf("the input is over the size limit of %d MiB for YAML; JSON may be larger", limit/mib)
 	}
 	text = withLineFeeds(text)
 	return text, checkCharacters(text)

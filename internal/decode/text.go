@@ -63,7 +63,7 @@ func checkCharacters(text []byte) error {
 			line++
 		case r == utf8.RuneError && size == 1:
 			return fmt.Errorf("line %d: the input is not UTF-8 or UTF-16 text", line)
-		case r < ' ' && r != '\t':
+		case r < ' ' && r != '\t' && r != '\r':
 			return fmt.Errorf("line %d: the input holds the control character %q", line, r)
 		}
 		i += size

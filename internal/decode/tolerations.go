@@ -16,7 +16,7 @@ var (
 	taintEffects        = enums[reflect.TypeFor[corev1.TaintEffect]()]
 	tolerationOperators = enums[reflect.TypeFor[corev1.TolerationOperator]()]
 
-	startsAsYAML = regexp.MustCompile(`^(["'\[{&|>%]|//|---|-(\s|$)|(null|~)$)`)
+	startsAsYAML = regexp.MustCompile(`^(["'\[{&|>%\x60]|//|---|-(\s|$)|(null|~)$)`)
 	startsAsKey  = regexp.MustCompile(`^(\w+)\s*:(\s+[^,#]*|$)`)
 	lineComment  = regexp.MustCompile(`(^|\s)#.*`)
 )

@@ -21,7 +21,16 @@ const (
 
 var (
 	startsLikeJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
-	oddIndent      = regexp.MustCompile(`(?m)^ *[\t\x{a0}][ \t\x{a0}]*[^\s#]`)
+
+	// Causes of syntax errors that are hard to see, and that the parser does not name.
+	hints = []struct {
+		pattern *regexp.Regexp
+		advice  string
+	}{
+		{regexp.MustCompile("(?m)^ *```"), "is a Markdown fence; remove it"},
+		{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "is indented with a tab; use spaces"},
+		{regexp.MustCompile(`(?m)(^ *|[:-])\x{a0}`), "has a no-break space; use a plain one"},
+	}
 )
 
 // yamlDocuments visits each document that is not empty. jsonErr is why the text
@@ -67,9 +76,11 @@ func syntaxError(text []byte, err error) error {
 	if strings.Contains(cause, "exceeded max depth") {
 		return errTooDeep
 	}
-	if at := oddIndent.FindIndex(text); at != nil {
-		line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
-		cause += fmt.Sprintf(" (line %d is indented with a tab or a no-break space; use spaces)", line)
+	for _, hint := range hints {
+		if at := hint.pattern.FindIndex(text); at != nil {
+			cause += fmt.Sprintf(" (line %d %s)", 1+bytes.Count(text[:at[0]], []byte("\n")), hint.advice)
+			break
+		}
 	}
 	return fmt.Errorf("not valid YAML or JSON: %.300s", cause)
 }

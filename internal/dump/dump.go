@@ -7,9 +7,10 @@
 // become core Events. Encodings, letter case and quoting are forgiven as
 // package decode describes.
 //
-// JSON is read item by item, so a dump may be of any size; one object may take
-// 64 MiB. YAML is read whole, up to 256 MiB. Values nest at most 200 levels
-// deep, and aliases add at most 4 MiB and four times the dump's size.
+// A JSON dump may take 16 GiB, and is never held in memory. A YAML dump is held
+// as text and may take 1 GiB, or 256 MiB unless it is a list as kubectl lays it
+// out. One item may take 64 MiB. Values nest at most 200 levels deep, and
+// aliases add at most 4 MiB and four times the dump's size.
 package dump
 
 import (

@@ -97,6 +97,12 @@ const (
 )
 
 var shapes = map[string]string{
+	`{"apiVersion":"a.io/v1","items":["soup",{"a":1}],"kind":"Menu"}` + podB:                           "Pod/b",
+	"items:\n- " + nodeA + "\n# note\n\n-\n  " + podB + "\nkind: List":                                 "Node/a Pod/b",
+	"items:\n  - " + nodeA + "\nkind: List":                                                            "Node/a",
+	"items:\n- kind: Node\n  metadata: &m {name: a}\n- kind: Pod\n  metadata: *m":                      "Node/a Pod/a",
+	"items:\n- metadata: {name: a}\nkind: PodList\n---\nkind: NodeList\nitems:\n- metadata: {name: b}": "Node/b Pod/a",
+	"note: 'a\u2028 b'\nitems:\n- " + nodeA + "\n\t":                                                   "Node/a",
 	nodeA:                          "Node/a",
 	nodeA + podB:                   "Node/a Pod/b",
 	"[" + nodeA + "," + podB + "]": "Node/a Pod/b",
@@ -137,7 +143,7 @@ note: quota exceeded
 type: warning
 eventTime: 2025-01-31 15:04:05.25+00:00
 deprecatedCount: 2
-series: {count: 3, lastObservedTime: "2025-01-31T15:05:00Z"}
+series: {count: 3, lastObservedTime: "2025-01-31T16:05:00+0100"}
 `)
 	want := read(t, `{"apiVersion": "v1", "kind": "Event", "metadata": {"name": "e"}, "involvedObject": {"kind": "Job", "name": "scan"},
 		"reason": "FailedCreate", "message": "quota exceeded", "type": "Warning", "eventTime": "2025-01-31T15:04:05.250000Z",
@@ -168,21 +174,26 @@ var notDumps = map[string]string{
 	"# a\n---\n": "empty",
 	"NAME   STATUS   ROLES\nn1     Ready    <none>\n": "kubectl's table",
 	`{"kind":"Table","apiVersion":"meta.k8s.io/v1"}`:  "kubectl's table",
-	"node/a\nnode/b\n":                                  `got "node/a node/b"`,
-	"No resources found in default namespace.":          "No resources found",
-	"Name:  a\nRoles: <none>\n":                         "has no kind",
-	"apiVersion: v1\nkind: Config\nclusters: []":        "kubeconfig",
-	`{"kind":"Status","message":"forbidden"}`:           `"forbidden"`,
-	`{"kind":"List","items":[` + bare + `]}`:            "has no kind",
-	`{"items":[` + bare + `]}`:                          "has no kind",
-	`{"kind":"List","items":[null]}`:                    "want an object",
-	`{"kind":"List","items":{"a":1}}`:                   "want a list",
-	"kind: List\nitems: []\nkind: List\nitems: []":      `no "---" line`,
-	`{"kind":"List","items":[],"Items":[]}`:             "given twice",
-	"\x1f\x8b\x08\x00":                                  "gzip",
-	"\x7fELF\x02\x01":                                   "control character",
-	"Warning: old version\n" + nodeA:                    "not valid YAML or JSON",
-	"apiVersion: v1\nitems: [" + bare + "]\nkind: Node": "truncated",
+	"node/a\nnode/b\n":                                        `got "node/a node/b"`,
+	"No resources found in default namespace.":                "No resources found",
+	"Name:  a\nRoles: <none>\n":                               "has no kind",
+	"apiVersion: v1\nkind: Config\nclusters: []":              "kubeconfig",
+	`{"kind":"Status","message":"forbidden"}`:                 `"forbidden"`,
+	`{"kind":"List","items":[` + bare + `]}`:                  "has no kind",
+	`{"items":[` + bare + `]}`:                                "has no kind",
+	`{"kind":"List","items":[null]}`:                          "want an object",
+	`{"kind":"List","items":{"a":1}}`:                         "want a list",
+	"kind: List\nitems: []\nkind: List\nitems: []":            `no "---" line`,
+	`{"kind":"List","items":[],"Items":[]}`:                   "given twice",
+	"\x1f\x8b\x08\x00":                                        "gzip",
+	"kind: Job.":                                              `"Job." on line 1 is not the name of a kind`,
+	"```yaml\nkind: Node\n```":                                "line 1 is a Markdown fence",
+	"items:\n- kind: Pod\n- kind: Pod\n  a: b: c\nkind: List": "line 4: mapping values",
+	"kind: Menu\na: 'b\nitems:\n- c\nd'":                      "inside another value",
+	"apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: P":     "truncated",
+	"\x7fELF\x02\x01":                                         "control character",
+	"Warning: old version\n" + nodeA:                          "not valid YAML or JSON",
+	"apiVersion: v1\nitems: [" + bare + "]\nkind: Node":       "truncated",
 }
 
 func TestWhatIsNotADumpSaysWhatToPass(t *testing.T) {
@@ -210,6 +221,10 @@ func TestBadFieldsAreNamed(t *testing.T) {
 	for _, want := range []string{`Pod "p"`, `spec.priority: want a whole number, got "1.5" (line 2)`, "spec.containers", "on line 3 has no name"} {
 		require.ErrorContains(t, err, want)
 	}
+
+	_, err = Read(strings.NewReader("items:\n- " + podB + "\n\n- " + badPod + "\nkind: PodList\n---\nkind: Node"))
+	require.ErrorContains(t, err, `got "1.5" (line 4)`)
+	require.ErrorContains(t, err, "on line 7 has no name")
 
 	_, err = Read(strings.NewReader(`{"items":[` + strings.Repeat(badPod+",", maxBadObjects) + badPod + `],"kind":"PodList"}`))
 	require.ErrorIs(t, err, errTooManyBad)

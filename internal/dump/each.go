@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -19,7 +20,10 @@ const (
 	maxBadObjects = 20
 )
 
-var errTooManyBad = errors.New("the rest was not read")
+var (
+	errTooManyBad = errors.New("the rest was not read")
+	kindName      = regexp.MustCompile(`^[A-Za-z0-9-]*$`)
+)
 
 // Each calls visit with each *corev1.Node, *corev1.Pod, *batchv1.Job and
 // *corev1.Event of a dump, repeats included. It keeps none of them, and they
@@ -72,6 +76,9 @@ type header struct {
 
 func (h header) isList() bool { return strings.HasSuffix(strings.ToLower(h.Kind), "list") }
 
+// holdsObjects is false for a kind whose "items" are its own business.
+func (h header) holdsObjects() bool { return h.Kind == "" || h.isList() }
+
 // ofItems is the header of those items of this list that have none.
 func (h header) ofItems() header {
 	if h.isList() {
@@ -92,6 +99,9 @@ func headerOf(n *yaml.Node) (header, error) {
 		return h, fmt.Errorf("not a dump, or several joined with no \"---\" line between them: %w", err)
 	}
 	h.APIVersion, h.Kind = strings.TrimSpace(h.APIVersion), strings.TrimSpace(h.Kind)
+	if !kindName.MatchString(h.Kind) {
+		return h, fmt.Errorf("not a dump: %s%s is not the name of a kind", decode.Quote(h.Kind), onLine(n))
+	}
 	return h, nil
 }
 
@@ -100,8 +110,15 @@ func (w *walker) streamedItem(list, item *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	mayComeLater := list.Kind == yaml.MappingNode && (listHeader.Kind == "" || listHeader.APIVersion == "")
-	if mayComeLater && item.Kind == yaml.MappingNode && valueOf(item, "kind") == "" {
+	if isCutList(list, listHeader) {
+		return checkDocument(list, listHeader)
+	}
+	if !listHeader.holdsObjects() {
+		return nil
+	}
+	isPartial := list.Kind == yaml.MappingNode && list.Style&yaml.FlowStyle != 0
+	mayComeLater := isPartial && (listHeader.Kind == "" || listHeader.APIVersion == "")
+	if mayComeLater && valueOf(item, "kind") == "" {
 		return w.held.add(item)
 	}
 	return w.walk(item, listHeader.ofItems())
@@ -115,6 +132,9 @@ func (w *walker) document(n *yaml.Node) error {
 	}
 	if err := checkDocument(n, h); err != nil {
 		return err
+	}
+	if !h.holdsObjects() {
+		w.held = spool{}
 	}
 	if err := w.held.drain(func(item *yaml.Node) error { return w.walk(item, h.ofItems()) }); err != nil {
 		return err
@@ -140,7 +160,7 @@ func (w *walker) walk(n *yaml.Node, implied header) error {
 		return err
 	}
 	switch {
-	case (h.isList() || h.Kind == "") && childOf(n, "items") != nil:
+	case h.holdsObjects() && childOf(n, "items") != nil:
 		return w.list(n, h)
 	case h.Kind == "" && implied.Kind == "":
 		return fmt.Errorf("not a dump: the object%s has no kind", onLine(n))

@@ -76,7 +76,8 @@ func BenchmarkEach(b *testing.B) {
 	b.Run("json.Decoder", func(b *testing.B) {
 		b.SetBytes(int64(len(text)))
 		for range b.N {
-			d := json.NewDecoder(strings.NewReader(text[strings.Index(text, "["):]))
+			_, items, _ := strings.Cut(text, `"items":`)
+			d := json.NewDecoder(strings.NewReader(items))
 			_, err := d.Token()
 			for err == nil && d.More() {
 				err = d.Decode(&corev1.Pod{})
