@@ -1,0 +1,195 @@
+package limiter
+
+import (
+	"strconv"
+	"strings"
+
+	batchv1 "k8s.io/api/batch/v1"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Handler returns the event handler to add to a Job informer, or to several if
+// each watches its own namespace. It accepts resyncs and tombstones, and passes
+// over objects that are not a *batchv1.Job.
+func (l *Limiter[K]) Handler() cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerFuncs{AddFunc: l.onAdd, UpdateFunc: l.onUpdate, DeleteFunc: l.onDelete}
+}
+
+func asJob(obj any) (*batchv1.Job, bool) {
+	job, ok := obj.(*batchv1.Job)
+	return job, ok && job != nil && job.Name != ""
+}
+
+func (l *Limiter[K]) onAdd(added any) {
+	obj, ok := asJob(added)
+	if !ok {
+		return
+	}
+	l.lock()
+	defer l.unlock()
+	// A filtered informer deletes a Job that loses a label, and adds it again if
+	// the label comes back. With no UID, an Add can only be taken at its word.
+	if j := l.jobs.absent[idOf(obj)]; j != nil && j.presence == gone {
+		if j.uid == "" || j.version != 0 && versionOf(obj) > j.version {
+			l.jobs.forgetAbsent(j)
+		}
+	}
+	l.observe(obj)
+}
+
+// onUpdate needs only the new object: if a relist has changed the UID, observe
+// finds another Job in the seat.
+func (l *Limiter[K]) onUpdate(_, updated any) {
+	if obj, ok := asJob(updated); ok {
+		l.lock()
+		defer l.unlock()
+		l.observe(obj)
+	}
+}
+
+func (l *Limiter[K]) onDelete(deleted any) {
+	if tombstone, ok := deleted.(cache.DeletedFinalStateUnknown); ok {
+		if tombstone.Obj == nil {
+			l.onDeleteKey(tombstone.Key)
+			return
+		}
+		deleted = tombstone.Obj
+	}
+	obj, ok := asJob(deleted)
+	if !ok {
+		return
+	}
+	l.lock()
+	defer l.unlock()
+	j := l.findJob(idOf(obj))
+	if j == nil && !l.counts(obj, nil) || j != nil && j.presence == gone {
+		return
+	}
+	if j == nil {
+		j = l.expectJob(obj)
+	}
+	j.version = versionOf(obj)
+	l.readStatus(j, obj)
+	l.bury(j)
+	if s := l.seats[j.jobName]; s != nil {
+		if s.reservation != nil && s.reservation.job == j {
+			l.release(s.reservation)
+		} else {
+			l.settle(s)
+		}
+	}
+}
+
+// onDeleteKey serves a tombstone that has lost its object. It can only mean the
+// Job that the informer last showed, never one that is just reserved.
+func (l *Limiter[K]) onDeleteKey(key string) {
+	name, err := cache.ParseObjectName(key)
+	if err != nil {
+		return
+	}
+	l.lock()
+	defer l.unlock()
+	if s := l.seats[name.AsNamespacedName()]; s != nil && s.job != nil {
+		l.bury(s.job)
+		l.settle(s)
+	}
+}
+
+// observe takes in a Job that exists.
+func (l *Limiter[K]) observe(obj *batchv1.Job) {
+	j := l.findJob(idOf(obj))
+	if j != nil && j.presence == gone {
+		return
+	}
+	s := l.seats[nameOf(obj)]
+	arrives := j == nil || j.presence == unseen
+	if arrives && s != nil && s.job != nil && bornOf(obj) != 0 && bornOf(obj) < s.job.born {
+		return // a late event for the Job's predecessor
+	}
+	if !l.counts(obj, j) {
+		if s != nil && s.job != nil {
+			l.stopCounting(s, arrives)
+		}
+		return
+	}
+	if arrives {
+		s = l.seatFor(nameOf(obj))
+		if j == nil {
+			j = newJob[K](s.name, obj)
+		}
+		j.born = bornOf(obj)
+		l.seatJob(s, j)
+	}
+	if node := pinOf(obj); node != j.node { // a suspended Job can be moved
+		j.node = strings.Clone(node)
+	}
+	l.readStatus(j, obj)
+	if arrives {
+		l.claimReservation(s)
+		if len(s.watches) > 0 && j.attempt == nil {
+			l.adopt(j, l.newAttempt(s.watches[0].key, s.watches[0].revision))
+		}
+	}
+	l.settle(s)
+}
+
+// counts reports whether obj is this limiter's business. One that it admitted
+// always is, whatever labels it turns out to have.
+func (l *Limiter[K]) counts(obj *batchv1.Job, j *job[K]) bool {
+	if l.scope.has(obj) || j != nil && j.attempt != nil {
+		return true
+	}
+	s := l.seats[nameOf(obj)]
+	return s != nil && s.reservation != nil
+}
+
+func (l *Limiter[K]) seatJob(s *seat[K], j *job[K]) {
+	if s.job != nil {
+		l.bury(s.job)
+	}
+	l.jobs.forgetAbsent(j)
+	s.job, j.presence = j, present
+}
+
+// stopCounting empties a seat whose Job has left the selector, or been replaced by one outside it.
+func (l *Limiter[K]) stopCounting(s *seat[K], replaced bool) {
+	j := s.job
+	l.bury(j)
+	if !replaced {
+		l.jobs.forgetAbsent(j) // it may come back
+	}
+	l.settle(s)
+}
+
+// bury records that j is gone. The caller settles its seat.
+func (l *Limiter[K]) bury(j *job[K]) {
+	if s := l.seats[j.jobName]; s != nil && s.job == j {
+		s.job = nil
+		for _, w := range s.watches {
+			w.due = false
+		}
+	}
+	l.finished.shelve(j, noShelf)
+	l.jobs.dying.drop(j)
+	l.jobs.markAbsent(j, gone, l.now)
+	l.judgeDeleted(j)
+}
+
+func bornOf(obj *batchv1.Job) int64 {
+	if obj.CreationTimestamp.IsZero() {
+		return 0
+	}
+	return obj.CreationTimestamp.Unix()
+}
+
+// versionOf returns the resourceVersion as a number, or 0 if it is not one.
+func versionOf(obj *batchv1.Job) uint64 {
+	if obj.ResourceVersion == "" {
+		return 0
+	}
+	version, err := strconv.ParseUint(obj.ResourceVersion, 10, 64)
+	if err != nil {
+		return 0
+	}
+	return version
+}

@@ -1,0 +1,281 @@
+package limiter
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// maxAvoid bounds the nodes that one key remembers.
+	maxAvoid = 8
+	// freeInterruptions is how many of a key's Jobs may be deleted under it before
+	// that counts as failing. Once is a person; every time is a loop.
+	freeInterruptions = 3
+)
+
+// history holds a record for each key that has failed lately.
+type history[K comparable] struct {
+	records map[K]*record[K]
+	timers  ranking[*record[K]]
+	held    [holds]int // records, by their hold
+	// random gives the jitter, in [0, 1).
+	random func() float64
+}
+
+type hold uint8
+
+const (
+	notHeld hold = iota
+	backingOff
+	parked
+	holds
+)
+
+type record[K comparable] struct {
+	key      K
+	revision string
+	serial   uint64 // of the newest attempt that it tells of
+
+	failures      int
+	throttles     int // creates in a row that met a quota or a rate limit
+	interruptions int
+	hold          hold
+	wake          bool // when the timer fires
+	reason        Reason
+	message       string
+	avoid         []string
+
+	due, lastAsked, timer time.Time
+	index                 int
+}
+
+func (r *record[K]) outranks(other *record[K]) bool { return r.timer.Before(other.timer) }
+func (r *record[K]) position() *int                 { return &r.index }
+
+// An attempt is one try at one key: a create, and the Job that comes of it.
+type attempt[K comparable] struct {
+	key      K
+	revision string
+	serial   uint64 // greater for a later attempt
+	// prior is the key's record at the start. With it the count goes on if the
+	// record was forgotten during a long scan, or cleared by a false success.
+	prior *record[K]
+}
+
+func (a *attempt[K]) revise(revision string) {
+	if a.revision != revision {
+		a.revision, a.prior = revision, nil
+	}
+}
+
+// A failure is why an attempt came to nothing.
+type failure struct {
+	reason    Reason
+	message   string
+	node      string
+	avoidNode bool
+	hopeless  bool // another try will go the same way
+	throttled bool // it says nothing about the target
+}
+
+// ask notes that key wants a scan of revision.
+func (h *history[K]) ask(key K, revision string, now time.Time) {
+	switch r := h.records[key]; {
+	case r == nil:
+	case r.revision != revision:
+		h.forget(r)
+	default:
+		r.lastAsked, r.wake = now, r.hold != notHeld
+	}
+}
+
+// holding returns key's record if the key is backing off or parked.
+func (h *history[K]) holding(key K) *record[K] {
+	if r := h.records[key]; r != nil && r.hold != notHeld {
+		return r
+	}
+	return nil
+}
+
+// mute spares key the wake that it would get when it is due.
+func (h *history[K]) mute(key K) {
+	if r := h.records[key]; r != nil {
+		r.wake = false
+	}
+}
+
+// created ends key's run of throttled creates.
+func (h *history[K]) created(key K) {
+	if r := h.records[key]; r != nil {
+		r.throttles = 0
+	}
+}
+
+// succeed clears the record, unless it tells of a later attempt than a.
+func (h *history[K]) succeed(a *attempt[K]) {
+	if r := h.records[a.key]; r != nil && r.serial <= a.serial {
+		h.forget(r)
+	}
+}
+
+// fail counts f, and holds the key back from the time at. It reports whether the key is parked.
+func (h *history[K]) fail(a *attempt[K], f failure, at time.Time, cfg *Config) bool {
+	r := h.recordFor(a)
+	if r == nil {
+		return false
+	}
+	r.describe(f)
+	if f.throttled {
+		r.throttles++
+	} else {
+		r.failures++
+	}
+	if r.deservesParking(f, cfg) {
+		h.holdBack(r, parked, at, cfg.ParkFor.Duration)
+		return true
+	}
+	h.holdBack(r, backingOff, at, backoff(r.failures+r.throttles, cfg))
+	return false
+}
+
+// amend gives a better account of a failure that is already counted. It reports
+// whether that parks the key.
+func (h *history[K]) amend(a *attempt[K], f failure, now time.Time, cfg *Config) bool {
+	r := h.records[a.key]
+	if r == nil || r.serial != a.serial {
+		return false
+	}
+	r.describe(f)
+	if r.hold != backingOff || !r.deservesParking(f, cfg) {
+		return false
+	}
+	h.holdBack(r, parked, now, cfg.ParkFor.Duration)
+	return true
+}
+
+// excuse reports whether a Job that was deleted under its key goes uncounted.
+// If so the key may start again at once, and is reminded should it not ask.
+func (h *history[K]) excuse(a *attempt[K], now time.Time, cfg *Config) bool {
+	r := h.recordFor(a)
+	if r == nil {
+		return true
+	}
+	if r.interruptions >= freeInterruptions {
+		return false
+	}
+	r.interruptions++
+	if r.hold == notHeld {
+		r.wake, r.lastAsked = true, now
+		h.setTimer(r, h.jittered(now, cfg.Backoff.Duration))
+	}
+	return true
+}
+
+func (h *history[K]) deadline() deadline {
+	if len(h.timers) == 0 {
+		return deadline{}
+	}
+	return deadline{at: h.timers[0].timer, set: true}
+}
+
+// expire ends holds, appending the keys to wake, and forgets keys that no longer ask.
+func (h *history[K]) expire(cfg *Config, now time.Time, wakes []K) []K {
+	for h.deadline().reached(now) {
+		r := h.timers[0]
+		if r.wake {
+			wakes = append(wakes, r.key)
+		}
+		if r.wake || r.hold != notHeld {
+			r.lastAsked = r.timer
+		}
+		r.wake = false
+		h.setHold(r, notHeld)
+		if forgetAt := r.lastAsked.Add(cfg.ParkFor.Duration); forgetAt.After(now) {
+			h.setTimer(r, forgetAt)
+		} else {
+			h.forget(r)
+		}
+	}
+	return wakes
+}
+
+// recordFor returns the record that a's outcome belongs in, or nil if a later
+// revision has superseded it.
+func (h *history[K]) recordFor(a *attempt[K]) *record[K] {
+	r := h.records[a.key]
+	if r != nil && r.revision != a.revision {
+		if r.serial > a.serial {
+			return nil
+		}
+		h.forget(r)
+		r = nil
+	}
+	if r == nil {
+		r = &record[K]{key: a.key, revision: a.revision}
+		if a.prior != nil {
+			*r = *a.prior
+			r.avoid = slices.Clone(r.avoid)
+			r.hold, r.throttles = notHeld, 0
+		}
+		h.records[a.key] = r
+		h.held[notHeld]++
+	}
+	r.serial = max(r.serial, a.serial)
+	return r
+}
+
+func (h *history[K]) holdBack(r *record[K], as hold, from time.Time, wait time.Duration) {
+	r.due, r.wake = h.jittered(from, wait), true
+	h.setHold(r, as)
+	h.setTimer(r, r.due)
+}
+
+func (h *history[K]) jittered(from time.Time, wait time.Duration) time.Time {
+	return from.Add(wait).Add(time.Duration(h.random() * float64(wait/4)))
+}
+
+func (h *history[K]) setHold(r *record[K], to hold) {
+	h.held[r.hold]--
+	h.held[to]++
+	r.hold = to
+}
+
+func (h *history[K]) setTimer(r *record[K], at time.Time) {
+	r.timer = at
+	h.timers.put(r)
+}
+
+func (h *history[K]) forget(r *record[K]) {
+	h.held[r.hold]--
+	h.timers.drop(r)
+	delete(h.records, r.key)
+}
+
+func (r *record[K]) describe(f failure) {
+	r.reason, r.message = f.reason, f.message
+	if f.node == "" {
+		return
+	}
+	r.avoid = slices.DeleteFunc(r.avoid, func(node string) bool { return node == f.node })
+	if f.avoidNode {
+		r.avoid = append(r.avoid, f.node)
+		r.avoid = slices.Delete(r.avoid, 0, max(len(r.avoid)-maxAvoid, 0))
+	}
+}
+
+// deservesParking gives even a hopeless failure a second try, in case the judgement was wrong.
+func (r *record[K]) deservesParking(f failure, cfg *Config) bool {
+	return !f.throttled && (r.failures >= cfg.ParkAfter || f.hopeless && r.failures >= 2)
+}
+
+// backoff is the wait after the nth setback in a row.
+func backoff(n int, cfg *Config) time.Duration {
+	wait, limit := cfg.Backoff.Duration, cfg.MaxBackoff.Duration
+	for ; n > 1; n-- {
+		if wait > limit/2 {
+			return limit
+		}
+		wait *= 2
+	}
+	return wait
+}

@@ -1,0 +1,248 @@
+package limiter
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// A reservation holds a slot from admission until the handler shows the Job.
+type reservation[K comparable] struct {
+	attempt *attempt[K]
+	name    jobName
+	node    string
+	ticket  uint64
+	seat    *seat[K] // nil once it holds nothing
+
+	answered bool    // Created has been called
+	job      *job[K] // what was created, if its UID is known
+	doubt    string  // the error of a create that may have worked
+	// presumed is the Job that the handler showed before Created was called.
+	presumed *job[K]
+
+	age link[*reservation[K]]
+}
+
+type reservations[K comparable] struct {
+	// unanswered has each admission that awaits its call to Created or Cancel.
+	unanswered map[K]*reservation[K]
+	holding    timeline[*reservation[K]]
+	// lapsed has the unanswered ones that hold nothing, because their Job has been
+	// seen or their time is up. A late Created still has something to tell.
+	lapsed timeline[*reservation[K]]
+}
+
+// Created takes the result of the create that followed an admission of key.
+// Call it after every one, with what the client returned.
+//
+// If the Job was created, or may have been (a timeout, a server error, a broken
+// connection, AlreadyExists), the slot stays reserved until the handler shows
+// the Job, or ReservationTimeout passes. If the API server refused it, the slot
+// is freed and the key backs off. Either way the key is woken when it should try
+// again, so the host need not retry the error.
+//
+// Without an admission, or a second time, it does nothing.
+func (l *Limiter[K]) Created(key K, job *batchv1.Job, err error) {
+	l.lock()
+	defer l.unlock()
+	r := l.reservations.unanswered[key]
+	if r == nil {
+		return
+	}
+	delete(l.reservations.unanswered, key)
+	r.answered = true
+
+	if f, refused := refusalOf(err); refused {
+		r.disown()
+		l.release(r)
+		l.countFailure(r.attempt, f, l.now)
+		return
+	}
+	if err != nil {
+		r.doubt = brief(err.Error())
+		l.awaitAnyJob(r)
+		return
+	}
+	l.history.created(key)
+	if job == nil || job.Name == "" || job.UID == "" {
+		l.awaitAnyJob(r)
+		return
+	}
+	l.awaitJob(r, job)
+}
+
+// awaitJob keeps r's slot until the handler shows obj itself.
+func (l *Limiter[K]) awaitJob(r *reservation[K], obj *batchv1.Job) {
+	if !l.scope.has(obj) {
+		l.totals.OutOfScope++
+	}
+	j := l.expectJob(obj)
+	if r.presumed != j {
+		r.disown()
+	}
+	l.adopt(j, r.attempt)
+	if j.presence != unseen {
+		l.release(r)
+	} else {
+		if r.name != j.jobName { // the client or a webhook has filled it in
+			l.release(r)
+			r.name = j.jobName
+		}
+		r.job = j
+		l.jobs.markAbsent(j, unseen, l.now) // so that it is remembered for as long as r
+		if j.node != "" {
+			r.node = j.node
+		}
+		l.hold(r)
+	}
+	l.jobChanged(j)
+}
+
+// awaitAnyJob keeps r's slot until the handler shows a Job of its name.
+func (l *Limiter[K]) awaitAnyJob(r *reservation[K]) {
+	switch s := l.seats[r.name]; {
+	case s != nil && s.job != nil:
+		l.adopt(s.job, r.attempt)
+		l.release(r)
+	case r.presumed != nil: // it has come and gone
+		l.release(r)
+	default:
+		l.hold(r)
+	}
+}
+
+// claimReservation lets a Job that has just appeared take over its name's reservation.
+func (l *Limiter[K]) claimReservation(s *seat[K]) {
+	r, j := s.reservation, s.job
+	if r == nil || !r.isFor(j) {
+		return
+	}
+	l.adopt(j, r.attempt)
+	r.presumed = j
+	l.release(r)
+}
+
+func (r *reservation[K]) isFor(j *job[K]) bool {
+	switch {
+	case r.job != nil:
+		return r.job == j
+	case r.answered:
+		return true
+	}
+	// The create is still under way, and a lagging informer may be showing an
+	// earlier Job of this name. In doubt, wait for Created to say.
+	bornEarlier := j.born != 0 && j.born < r.age.since.Unix()
+	return j.holdsSlot() && !j.dying && !bornEarlier && (j.attempt == nil || j.attempt == r.attempt)
+}
+
+// disown takes back the presumption that a Job came of this attempt.
+func (r *reservation[K]) disown() {
+	if r.presumed != nil && r.presumed.attempt == r.attempt {
+		r.presumed.attempt = nil
+	}
+	r.presumed = nil
+}
+
+// hold makes r take a slot, for a full ReservationTimeout from now.
+func (l *Limiter[K]) hold(r *reservation[K]) {
+	s := r.seat
+	if s == nil {
+		s = l.seatFor(r.name)
+	}
+	displaced := s.reservation
+	s.reservation, r.seat, r.name = r, s, s.name
+	if displaced != nil && displaced != r { // only a late Created finds another there
+		displaced.seat = nil
+		l.release(displaced)
+	}
+	l.reservations.holding.stamp(&r.age, r, l.now)
+	l.settle(s)
+}
+
+// release frees r's slot, if it has one.
+func (l *Limiter[K]) release(r *reservation[K]) {
+	if r.answered {
+		r.age.unlink()
+	} else {
+		l.reservations.lapsed.stamp(&r.age, r, l.now)
+	}
+	if r.job != nil && r.job.presence == unseen {
+		l.finished.shelve(r.job, noShelf)
+	}
+	if s := r.seat; s != nil {
+		s.reservation, r.seat = nil, nil
+		l.settle(s)
+	}
+}
+
+// abandon undoes an admission that no create has followed. r may be nil.
+func (l *Limiter[K]) abandon(r *reservation[K]) {
+	if r != nil {
+		delete(l.reservations.unanswered, r.attempt.key)
+		r.answered = true
+		l.release(r)
+	}
+}
+
+func (l *Limiter[K]) expireReservations() {
+	for l.reservations.holding.deadline(l.cfg.ReservationTimeout.Duration).reached(l.now) {
+		r := l.reservations.holding.first.item
+		since := r.age.since
+		l.totals.ExpiredReservations++
+		l.release(r)
+		if r.answered {
+			l.neverSeen(r, since)
+		}
+	}
+	for l.reservations.lapsed.deadline(memory(&l.cfg)).reached(l.now) {
+		l.abandon(l.reservations.lapsed.first.item)
+	}
+}
+
+// neverSeen counts a create whose Job did not appear. The backoff runs from the
+// create, since the key has been waiting from then.
+func (l *Limiter[K]) neverSeen(r *reservation[K], createdAt time.Time) {
+	advice := "check that the informer watches its namespace and labels"
+	if r.doubt != "" {
+		advice = "the create returned: " + r.doubt
+	}
+	f := failure{reason: ReasonJobNotSeen, message: brief(fmt.Sprintf("the informer did not show Job %s within %s; %s",
+		r.name, l.cfg.ReservationTimeout.Duration, advice))}
+	if j := r.job; j != nil {
+		if j.failed || j.collected {
+			return
+		}
+		j.failed = true
+	}
+	l.countFailure(r.attempt, f, createdAt)
+}
+
+// refusalOf reports whether err proves that no Job of the name was stored.
+func refusalOf(err error) (failure, bool) {
+	if err == nil {
+		return failure{}, false
+	}
+	var status apierrors.APIStatus
+	if !errors.As(err, &status) || apierrors.IsAlreadyExists(err) {
+		return failure{}, false
+	}
+	const clientClosedRequest = 499 // from a proxy, which may have passed the request on
+	code := status.Status().Code
+	if code < http.StatusBadRequest || code >= clientClosedRequest || code == http.StatusRequestTimeout {
+		return failure{}, false
+	}
+	// A quota's refusal has no reason of its own, only these words.
+	message := err.Error()
+	quota := apierrors.IsForbidden(err) &&
+		(strings.Contains(message, "exceeded quota") || strings.Contains(message, "status unknown for quota"))
+	return failure{
+		reason:    ReasonCreateRefused,
+		message:   brief(message),
+		throttled: quota || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err),
+	}, true
+}

@@ -1,0 +1,90 @@
+package limiter
+
+import (
+	"slices"
+	"time"
+)
+
+// Stats is a snapshot for metrics. The int fields are gauges, and the uint64
+// fields are counters that start at zero with the limiter.
+type Stats struct {
+	// Max is the cap in force, with its default applied.
+	Max int
+	// Running Jobs, Reserved slots and Offered slots are each counted once, and
+	// together are the slots in use.
+	Running, Reserved, Offered int
+	// Waiting is the keys in the queue that hold no offer.
+	Waiting int
+	// Uncollected is the Jobs whose result is not yet stored.
+	Uncollected int
+	// Kept is the finished Jobs that the host keeps, and Surplus those of them that it should not.
+	Kept, Surplus int
+	// BackingOff and Parked are the keys that are held back by their failures.
+	BackingOff, Parked int
+
+	// Admissions counts the slots reserved.
+	Admissions uint64
+	// Failures counts failed Jobs and refused creates.
+	Failures uint64
+	// ExpiredOffers counts wakes that no Acquire or Cancel answered in time. If it
+	// grows, the host's workers are behind, or it forgets to call Cancel.
+	ExpiredOffers uint64
+	// ExpiredReservations counts admissions whose Job the handler did not show in
+	// time. If it grows, creates time out or the informer misses these Jobs, and
+	// in the second case the cap does not hold.
+	ExpiredReservations uint64
+	// OutOfScope counts requests refused with ReasonOutOfScope, and Jobs found to
+	// be so only once created. Those are counted, but would not be after a restart.
+	OutOfScope uint64
+}
+
+// Stats returns the present counts, at a cost that does not grow with them.
+func (l *Limiter[K]) Stats() Stats {
+	l.lock()
+	defer l.unlock()
+	l.dispatch()
+	s := l.totals
+	s.Max = l.cfg.Max
+	s.Running, s.Reserved, s.Offered = l.slots.running, l.slots.reserved, l.queue.offers.len
+	s.Waiting = len(l.queue.waiters) - s.Offered
+	s.Uncollected = l.finished.uncollected
+	s.Kept, s.Surplus = len(l.finished.kept)+len(l.finished.unwanted), l.finished.surplus(&l.cfg)
+	s.BackingOff, s.Parked = l.history.held[backingOff], l.history.held[parked]
+	return s
+}
+
+// History is what is known of one key's failures. It is zero if there are none.
+type History struct {
+	// Failures counts those since the last success or new revision. A create
+	// that met a quota or a rate limit delays the key, but is not counted.
+	Failures int
+	// Parked says that the limiter has given up on the key until Due.
+	Parked bool
+	// Due is when the key's backoff or parking ends, or ended.
+	Due time.Time
+	// Avoid has the nodes where it failed lately, oldest first. It suits
+	// placement.Target.Avoid.
+	Avoid []string
+	// Reason and Message give the last cause. The reason is one of this package's
+	// causes or, if the failure was reported, the lifecycle.Reason.
+	Reason  Reason
+	Message string
+}
+
+// History returns what is known of key's failures.
+func (l *Limiter[K]) History(key K) History {
+	l.lock()
+	defer l.unlock()
+	r := l.history.records[key]
+	if r == nil || r.reason == "" {
+		return History{}
+	}
+	return History{
+		Failures: r.failures,
+		Parked:   r.hold == parked,
+		Due:      r.due,
+		Avoid:    slices.Clone(r.avoid),
+		Reason:   r.reason,
+		Message:  r.message,
+	}
+}

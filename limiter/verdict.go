@@ -1,0 +1,126 @@
+package limiter
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/scanjob/scanjob/internal/text"
+)
+
+// Verdict is the answer to a Request.
+type Verdict struct {
+	// Admitted says that a slot is reserved: create the Job, then call Created.
+	Admitted bool
+	// Reason and Message say what is in the way. They are empty on admission.
+	Reason  Reason
+	Message string
+	// RetryAfter is when to ask again if no wake has come. It is positive on
+	// every refusal. A waiter that heeds it keeps its place.
+	RetryAfter time.Duration
+}
+
+// Reason says why a request was refused, or why a key last failed.
+type Reason string
+
+// Refusals that put the key in the queue. It is woken when a slot is held for it.
+const (
+	ReasonNotSynced   Reason = "NotSynced"   // Run has not yet seen the informer sync
+	ReasonPaused      Reason = "Paused"      // Config.Paused is set
+	ReasonUncollected Reason = "Uncollected" // MaxUncollected results wait to be stored
+	ReasonFull        Reason = "Full"        // Max is reached
+	ReasonNodeFull    Reason = "NodeFull"    // MaxPerNode is reached on the Job's node
+)
+
+// Refusals that take no place in the queue. The key is woken when the obstacle goes.
+const (
+	ReasonJobExists Reason = "JobExists" // a Job of that name exists, or was just created
+	ReasonBackoff   Reason = "Backoff"   // the key has failed, and is not yet due
+	ReasonParked    Reason = "Parked"    // the key has failed too often, and is not yet due
+)
+
+// Refusals that time does not cure. No wake follows.
+const (
+	ReasonInvalidRequest Reason = "InvalidRequest" // the request has no Job, or one with no name
+	ReasonOutOfScope     Reason = "OutOfScope"     // the Job would be outside Config.Selector or Config.Namespaces
+	ReasonStopped        Reason = "Stopped"        // Run has returned
+)
+
+// Causes in a History, where no report has given a better one.
+const (
+	ReasonCreateRefused Reason = "CreateRefused" // the API server refused the Job
+	ReasonJobNotSeen    Reason = "JobNotSeen"    // the handler did not show the Job within ReservationTimeout
+	ReasonJobFailed     Reason = "JobFailed"     // the Job failed
+	ReasonJobDeleted    Reason = "JobDeleted"    // the key's Jobs keep being deleted before they give a result
+	ReasonResultLost    Reason = "ResultLost"    // the Job was deleted with its result unread
+)
+
+// unqueuedRetry is the RetryAfter of a key that has no place to keep and no time to wait for.
+const unqueuedRetry = time.Minute
+
+func refuse(reason Reason, message string) Verdict {
+	return Verdict{Reason: reason, Message: text.Line(message, 2*maxMessage), RetryAfter: unqueuedRetry}
+}
+
+// refuseWaiter names the first thing between w and a slot.
+func (l *Limiter[K]) refuseWaiter(w *waiter[K], node string) Verdict {
+	v := Verdict{RetryAfter: w.retryAfter(&l.cfg)}
+	switch {
+	case l.state != running:
+		v.Reason, v.Message = ReasonNotSynced, "existing Jobs are not yet counted; admission starts once Run has seen the informer sync"
+	case l.cfg.Paused:
+		v.Reason, v.Message = ReasonPaused, "scanning is paused; unset paused in the limiter's config to go on"
+	case l.finished.uncollected >= l.cfg.MaxUncollected:
+		v.Reason, v.Message = ReasonUncollected, fmt.Sprintf(
+			"%d results wait to be stored, and maxUncollected is %d; scans go on when some are stored or time out",
+			l.finished.uncollected, l.cfg.MaxUncollected)
+	case l.freeSlots() <= 0:
+		v.Reason, v.Message = ReasonFull, l.full.describe(usage{l.cfg.Max, l.slots.running, l.slots.reserved + l.queue.offers.len})
+	default:
+		v.Reason, v.Message = ReasonNodeFull, fmt.Sprintf("node %q has no free slot (maxPerNode is %d)", node, l.cfg.MaxPerNode)
+	}
+	return v
+}
+
+type usage struct{ max, running, starting int }
+
+// fullMessage keeps the last text of the commonest refusal, which would
+// otherwise cost more to format than to decide.
+type fullMessage struct {
+	of   usage
+	text string
+}
+
+func (m *fullMessage) describe(u usage) string {
+	if m.of != u {
+		m.of, m.text = u, fmt.Sprintf("no slot is free: %d running and %d about to start (max is %d)", u.running, u.starting, u.max)
+	}
+	return m.text
+}
+
+func (s *seat[K]) refusal() Verdict {
+	var state string
+	switch j := s.job; {
+	case j == nil:
+		state = "is being created"
+	case j.deleting:
+		state = "is being deleted"
+	case j.uncollected:
+		state = "exists, and its result waits to be stored"
+	case j.over:
+		state = "exists and has finished; a new scan can start once it is deleted"
+	default:
+		state = "exists and has not finished"
+	}
+	return refuse(ReasonJobExists, "Job "+s.name.String()+" "+state)
+}
+
+func (r *record[K]) refusal(now time.Time) Verdict {
+	due := r.due.UTC().Format(time.RFC3339)
+	v := refuse(ReasonBackoff, fmt.Sprintf("backing off until %s; the last try ended in %s: %s", due, r.reason, r.message))
+	if r.hold == parked {
+		v = refuse(ReasonParked, fmt.Sprintf("gave up at failure %d, until %s or a new revision; the last try ended in %s: %s",
+			r.failures, due, r.reason, r.message))
+	}
+	v.RetryAfter = r.due.Sub(now)
+	return v
+}
