@@ -9,6 +9,9 @@ import (
 func (s *scan) statusFor(v verdict) Status {
 	deleting := s.Job.DeletionTimestamp != nil
 	action, recheck := Wait, v.changes
+	if deleting {
+		v.ended, v.changes = s.lastEnd(), time.Time{} // no grace is waited out any more
+	}
 	if v.over() || deleting {
 		v, action, recheck = s.dispose(v)
 	}
@@ -41,7 +44,7 @@ func causeOfDeleting(v verdict) cause {
 	switch {
 	case v.cause.reason == ReasonResultLost:
 		return v.cause
-	case v.over():
+	case v.over(), v.lost:
 		return because(ReasonDeleting, "the Job is being deleted; %s", v.cause.detail)
 	default:
 		return because(ReasonDeleting, "the Job is being deleted before its scan has ended")
@@ -58,35 +61,35 @@ func (s *scan) dispose(v verdict) (_ verdict, _ Action, recheck time.Time) {
 	if !ended.IsZero() { // a node's clock may be far behind
 		ended = latest(ended, s.Job.CreationTimestamp.Time)
 	}
+	if v.phase == Failed && !v.changes.IsZero() {
+		// More results may show. Collecting some now would pass for collecting all.
+		return v, Wait, s.endOfWait(v, ended)
+	}
 	if !s.Collected && (v.unseen || count(s.containers, ContainerSucceeded) > 0) {
 		if s.CollectErr == nil {
-			return v, Collect, s.endOfSuccess(v)
+			return v, Collect, v.changes
 		}
 		timeout := after(ended, s.cfg.CollectTimeout.Duration)
 		if !s.reached(timeout) {
 			v.cause.detail += "; collecting failed: " + s.CollectErr.Error()
-			return v, Collect, earliest(timeout, s.endOfSuccess(v))
+			return v, Collect, earliest(timeout, v.changes)
 		}
 		v = s.giveUp(v)
 	}
-	keepUntil, kept := s.retention(v, ended)
-	switch {
-	case kept && keepUntil.IsZero():
-		return v, Wait, keepUntil
-	case kept && !s.reached(keepUntil), !v.changes.IsZero():
-		return v, Wait, latest(keepUntil, v.changes)
-	default:
-		return v, Delete, time.Time{}
+	if until, kept := s.retention(v, ended); kept && !s.reached(until) {
+		return v, Wait, until
 	}
+	return v, Delete, time.Time{}
 }
 
-// endOfSuccess is when a result whose pod is not in sight will count as lost.
-// For any other verdict, the end of the wait for the pods does not end Collect.
-func (s *scan) endOfSuccess(v verdict) time.Time {
-	if v.phase == Succeeded {
+// endOfWait is when a failed Job whose pods stay as they are gets another action.
+func (s *scan) endOfWait(v verdict, ended time.Time) time.Time {
+	timedOut := s.CollectErr != nil && !after(ended, s.cfg.CollectTimeout.Duration).After(v.changes)
+	if count(s.containers, ContainerSucceeded) > 0 && !timedOut {
 		return v.changes
 	}
-	return time.Time{}
+	keepUntil, _ := s.retention(v, ended)
+	return latest(keepUntil, v.changes)
 }
 
 // giveUp declares a result lost once the host has failed to collect it in time.
@@ -97,7 +100,7 @@ func (s *scan) giveUp(v verdict) verdict {
 	} else {
 		c.detail += "; " + v.cause.detail
 	}
-	v.cause, v.lost, v.changes = c, true, time.Time{}
+	v.cause, v.lost = c, true
 	return v
 }
 

@@ -38,7 +38,7 @@ func outlasts(a, b verdict) bool {
 // judgeAttempt judges a pod that the Job cannot get past. It reports false for
 // one that has ended, or is about to, and so may be replaced.
 func (s *scan) judgeAttempt(a attempt) (v verdict, alive bool) {
-	if spent(a.pod) == 1 || allSucceeded(a.containers) || s.initFailure(a.pod).found() && !s.restarts(a.pod) {
+	if spent(a.pod) || allSucceeded(a.containers) || s.initFailure(a.pod).found() && !s.restarts(a.pod) {
 		return verdict{}, false
 	}
 	if !a.failed() {
@@ -142,7 +142,8 @@ func (s *scan) judgeBetweenPods() verdict {
 // awaitPod times the wait for a Job's next pod, from the end of its last.
 func (s *scan) awaitPod(ended time.Time, failures int) stall {
 	since := latest(activeSince(s.Job), ended)
-	if created := s.jobEvents.last("SuccessfulCreate"); created != nil {
+	created := s.jobEvents.last("SuccessfulCreate")
+	if created != nil {
 		since = latest(since, lastSeen(created))
 	}
 	if podsFailed(s.Job)+int(s.Job.Status.Succeeded) > len(s.Pods) {
@@ -153,12 +154,13 @@ func (s *scan) awaitPod(ended time.Time, failures int) stall {
 		}
 	}
 	since = after(since, podBackoff(failures))
-	if s.Job.Status.Active > 0 {
+	refusal := s.podRefusal()
+	if s.Job.Status.Active > 0 || created != nil && len(s.Pods) == 0 && !refusal.found() {
 		// The host may be behind on a healthy pod, so the deadline is no reason to hurry.
-		c := because(ReasonAwaitingPod, "the Job counts an active pod that was not observed")
-		return stall{cause: c, due: after(since, max(s.cfg.Grace.Start.Duration, s.cfg.Grace.CacheLag.Duration))}
+		c := because(ReasonAwaitingPod, "the Job has had a pod that was not observed")
+		return stall{cause: c, due: earliest(after(since, max(s.cfg.Grace.Start.Duration, s.cfg.Grace.CacheLag.Duration)), s.overdue())}
 	}
-	c := cmp.Or(s.podRefusal(), because(ReasonAwaitingPod, "the Job is waiting for a pod"))
+	c := cmp.Or(refusal, because(ReasonAwaitingPod, "the Job is waiting for a pod"))
 	return s.stalled(c, since, s.cfg.Grace.PodCreation.Duration)
 }
 

@@ -7,9 +7,6 @@ import (
 	"github.com/scanjob/scanjob/internal/text"
 )
 
-// maxMessageBytes is the API server's limit on an Event's note.
-const maxMessageBytes = 1024
-
 // advice is what follows from a reason, unless the evidence says otherwise.
 type advice struct {
 	fault Fault
@@ -120,7 +117,7 @@ func (c cause) blame(fault Fault) cause {
 // message shortens the detail, never the cure.
 func (c cause) message() string {
 	cure := c.reason.Cure()
-	detail := strings.TrimRight(text.Line(c.detail, maxMessageBytes-len(cure)-len(". ")), " ")
+	detail := strings.TrimRight(text.Line(c.detail, text.MaxMessage-len(cure)-len(". ")), " ")
 	if cure == "" {
 		return detail
 	}

@@ -122,11 +122,15 @@ func (s *scan) judgeWithoutPods() verdict {
 	return v
 }
 
-// withDeadline ends a Job that the Job controller should have ended by now.
-func (s *scan) withDeadline(v verdict) verdict {
+// overdue is when the Job controller should long have enforced the deadline.
+func (s *scan) overdue() time.Time {
 	deadline, _ := deadlineOf(s.Job)
-	overdue := after(deadline, s.cfg.Grace.CacheLag.Duration)
-	switch {
+	return after(deadline, s.cfg.Grace.CacheLag.Duration)
+}
+
+// withDeadline ends a Job that is overdue.
+func (s *scan) withDeadline(v verdict) verdict {
+	switch overdue := s.overdue(); {
 	case v.over():
 		return v
 	case s.reached(overdue):

@@ -110,8 +110,7 @@ func (s *scan) judgeExit(pod *corev1.Pod, c *container) {
 	exit := c.status.State.Terminated
 	c.Outcome, c.Reason, c.ExitCode = ContainerFailed, exit.Reason, exit.ExitCode
 	c.ended = latest(exit.FinishedAt.Time)
-	want, ran := s.digests[c.Name], imageref.Digest(c.status.ImageID)
-	switch {
+	switch wrongDigest := s.wrongDigest(*c); {
 	case exit.Reason == "OOMKilled" && exit.ExitCode == 0: // a child was killed, and its parent hid it
 		c.failure = s.causeOfExit(pod, c.Name, exit)
 	case s.interrupted(pod, c.ended): // a scanner may well answer SIGTERM with exit code 0
@@ -123,9 +122,8 @@ func (s *scan) judgeExit(pod *corev1.Pod, c *container) {
 		if s.restarts(pod) {
 			c.Outcome = ContainerWaiting
 		}
-	case want != "" && ran != "" && ran != want:
-		c.Reason = string(ReasonDigestMismatch)
-		c.failure = because(ReasonDigestMismatch, "container %s ran %s, not the planned %s", c.Name, ran, want)
+	case wrongDigest.found():
+		c.Reason, c.failure = string(ReasonDigestMismatch), wrongDigest
 	case pod.Status.Reason == "Evicted" && !s.Collected: // a request for its logs gets an error text with HTTP 200
 		c.Reason, c.lost = pod.Status.Reason, true
 	default:
@@ -133,17 +131,22 @@ func (s *scan) judgeExit(pod *corev1.Pod, c *container) {
 	}
 }
 
+func (s *scan) wrongDigest(c container) cause {
+	want, ran := s.digests[c.Name], imageref.Digest(c.status.ImageID)
+	if want == "" || ran == "" || ran == want {
+		return cause{}
+	}
+	return because(ReasonDigestMismatch, "container %s ran %s, not the planned %s", c.Name, ran, want)
+}
+
 // restarts reports whether the kubelet will run a failed container again.
 func (s *scan) restarts(pod *corev1.Pod) bool {
 	policy := cmp.Or(pod.Spec.RestartPolicy, s.Job.Spec.Template.Spec.RestartPolicy)
-	return policy == corev1.RestartPolicyOnFailure && spent(pod) == 0
+	return policy == corev1.RestartPolicyOnFailure && !spent(pod)
 }
 
 // interrupted reports whether a container ended only once its pod was told to stop.
 func (s *scan) interrupted(pod *corev1.Pod, ended time.Time) bool {
-	if s.complete && pod.Status.Phase != corev1.PodFailed {
-		return false
-	}
 	var stop time.Time
 	if pod.DeletionTimestamp != nil {
 		stop = pod.DeletionTimestamp.Time // the end of the grace period, not its start
@@ -155,13 +158,14 @@ func (s *scan) interrupted(pod *corev1.Pod, ended time.Time) bool {
 		}
 	}
 	// The condition alone proves nothing: a disruption can be called off.
-	if c := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); c != nil && spent(pod) == 1 {
+	if c := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); c != nil && spent(pod) {
 		stop = earliest(stop, c.LastTransitionTime.Time)
 	}
 	if pod.Status.Reason == "DeadlineExceeded" && pod.Spec.ActiveDeadlineSeconds != nil {
 		stop = earliest(stop, after(timeOf(pod.Status.StartTime), time.Duration(*pod.Spec.ActiveDeadlineSeconds)*time.Second))
 	}
-	return !stop.IsZero() && !ended.Before(stop)
+	// Timestamps are whole seconds. Within the same one, the Job's word decides.
+	return !stop.IsZero() && (ended.After(stop) || ended.Equal(stop) && (!s.complete || pod.Status.Phase == corev1.PodFailed))
 }
 
 func (s *scan) causeOfExit(pod *corev1.Pod, name string, exit *corev1.ContainerStateTerminated) cause {

@@ -119,7 +119,7 @@ func causeOfPodReason(reason, message string) cause {
 
 func (s *scan) disruption(pod *corev1.Pod) cause {
 	c := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue)
-	if c == nil || spent(pod) == 0 {
+	if c == nil || !spent(pod) {
 		return cause{}
 	}
 	words := cmp.Or(quote(c.Reason, c.Message), string(c.Type))

@@ -37,10 +37,18 @@ func (s *scan) judgeComplete() verdict {
 		if flaw := a.hiddenFailure(); flaw.found() {
 			return verdict{phase: Failed, cause: flaw, ended: s.lastEnd()}
 		}
+		if a.pod.Status.Phase == corev1.PodSucceeded && a.failed() && podsFailed(s.Job) == 0 { // stopped, and it exited with 0
+			return verdict{phase: Failed, cause: s.failureOf(a), ended: s.lastEnd()}
+		}
 	}
 	v := s.succeeded()
 	if containers := s.containersOfCompletePods(); len(containers) > 0 {
-		if s.digestUnchecked(containers) && !s.Collected && !s.reached(s.settled()) {
+		for _, c := range containers {
+			if wrong := s.wrongDigest(c); wrong.found() {
+				return verdict{phase: Failed, cause: wrong, ended: v.ended}
+			}
+		}
+		if s.digestUnchecked(containers) && !s.Collected && !s.reached(s.settled()) && s.Job.DeletionTimestamp == nil {
 			c := because(ReasonRunning, "the Job is complete, but its pod does not yet show which image it ran")
 			return verdict{phase: Running, cause: c, changes: s.settled()}
 		}
@@ -74,7 +82,7 @@ func (s *scan) containersOfCompletePods() []container {
 	var containers []container
 	for _, a := range s.attempts {
 		failed := count(a.containers, ContainerFailed) > 0
-		if failed || spent(a.pod) == 1 && a.pod.Status.Phase != corev1.PodSucceeded {
+		if failed || spent(a.pod) && a.pod.Status.Phase != corev1.PodSucceeded {
 			continue
 		}
 		for _, c := range a.containers {
@@ -91,11 +99,9 @@ func (s *scan) containersOfCompletePods() []container {
 }
 
 // digestUnchecked reports whether a stale status hides the image that was run.
-// One that shows a running container has the wrong digest stays unchecked too,
-// until its exit is seen.
 func (s *scan) digestUnchecked(containers []container) bool {
 	return slices.ContainsFunc(containers, func(c container) bool {
-		return s.digests[c.Name] != "" && c.status.State.Terminated == nil
+		return s.digests[c.Name] != "" && c.status.ImageID == "" && c.status.State.Terminated == nil
 	})
 }
 
@@ -109,19 +115,16 @@ func (s *scan) judgeFailed(failure *batchv1.JobCondition) verdict {
 	case s.Collected:
 	case !s.PodsKnown:
 		v.unseen = several
-	case s.reached(s.settled()):
-	case len(s.Pods) == 0:
-		// At its deadline the Job deletes its pods, so none is to be expected.
-		if several && failure.Reason != batchv1.JobReasonDeadlineExceeded {
-			v.changes = s.settled()
-		}
-	case (several || len(s.Pods[0].Spec.Containers) > 1) && s.attempts[0].underway():
-		v.changes = s.settled()
+	case s.reached(s.settled()), s.Job.DeletionTimestamp != nil:
+	case failure.Reason == batchv1.JobReasonDeadlineExceeded && (len(s.Pods) == 0 || count(s.containers, ContainerSucceeded) > 0):
+		// The deadline deletes the pods: none is to be expected, and a result will not keep.
+	case len(s.Pods) == 0 && several, len(s.Pods) > 0 && (several || len(s.Pods[0].Spec.Containers) > 1) && s.attempts[0].underway():
+		v.changes = s.settled() // the host is behind on the pod
 	}
 	return v
 }
 
 // underway reports whether the pod is alive, with a scan container yet to end.
 func (a attempt) underway() bool {
-	return spent(a.pod) == 0 && count(a.containers, ContainerRunning)+count(a.containers, ContainerWaiting) > 0
+	return !spent(a.pod) && count(a.containers, ContainerRunning)+count(a.containers, ContainerWaiting) > 0
 }

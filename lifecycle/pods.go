@@ -37,8 +37,13 @@ func podsOf(job *batchv1.Job, pods []*corev1.Pod) []*corev1.Pod {
 		}
 	}
 	slices.SortFunc(own, func(a, b *corev1.Pod) int {
+		if spent(a) != spent(b) {
+			if spent(a) {
+				return 1
+			}
+			return -1
+		}
 		return cmp.Or(
-			cmp.Compare(spent(a), spent(b)),
 			b.CreationTimestamp.Compare(a.CreationTimestamp.Time),
 			cmp.Compare(a.Name, b.Name),
 			cmp.Compare(a.UID, b.UID),
@@ -47,12 +52,9 @@ func podsOf(job *batchv1.Job, pods []*corev1.Pod) []*corev1.Pod {
 	return own
 }
 
-// spent ranks a pod that has failed or been deleted after one that has not.
-func spent(pod *corev1.Pod) int {
-	if pod.Status.Phase == corev1.PodFailed || pod.DeletionTimestamp != nil {
-		return 1
-	}
-	return 0
+// spent reports whether a pod has failed or been deleted.
+func spent(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.DeletionTimestamp != nil
 }
 
 // owns goes by UID wherever there is one, since a Job's name is used again for
