@@ -105,7 +105,7 @@ func (l *Limiter[K]) takeTurn(r Request[K], node string, place rank) Verdict {
 	w := l.queue.ask(r.Key, node, place, l.now)
 	l.dispatch()
 	if !w.offered() {
-		return l.refuseWaiter(w, node)
+		return l.refuseWaiter(w)
 	}
 	// Reserving first keeps the node's lane shut, which saves ranking it twice.
 	v := l.admit(r, node, w.ticket)

@@ -3,6 +3,10 @@ package limiter_test
 import (
 	"encoding/json"
 	"math"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -121,5 +125,21 @@ dyingTimeout: 4m
 		cfg, err := limiter.ParseConfig([]byte(input))
 		require.ErrorContains(t, err, says)
 		require.Zero(t, cfg)
+	}
+}
+
+func TestTheManualListsEveryFieldAndReason(t *testing.T) {
+	manual, err := os.ReadFile("../docs/limiter.md")
+	require.NoError(t, err)
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[limiter.Config]()) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		require.Contains(t, string(manual), "\n| `"+name+"` |")
+	}
+	source, err := os.ReadFile("verdict.go")
+	require.NoError(t, err)
+	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(string(source), -1)
+	require.NotEmpty(t, reasons)
+	for _, reason := range reasons {
+		require.Contains(t, string(manual), "| `"+reason[1]+"` |")
 	}
 }

@@ -141,8 +141,10 @@ func (l *Limiter[K]) expectJob(obj *batchv1.Job) *job[K] {
 	return j
 }
 
+// cloneName copies both parts in one allocation.
 func cloneName(name jobName) jobName {
-	return jobName{Namespace: strings.Clone(name.Namespace), Name: strings.Clone(name.Name)}
+	both := name.Namespace + "/" + name.Name
+	return jobName{Namespace: both[:len(name.Namespace)], Name: both[len(name.Namespace)+1:]}
 }
 
 // readStatus takes in what the Job object says of its own ending.

@@ -102,8 +102,8 @@ func reportedFailure(pin string, s lifecycle.Status) failure {
 
 func (l *Limiter[K]) failedByCondition(j *job[K], c *batchv1.JobCondition) {
 	if !j.failed && !j.collected {
-		message := fmt.Sprintf("Job %s failed: %s", j.jobName, strings.Trim(c.Reason+": "+c.Message, ": "))
-		l.jobFailed(j, failure{reason: ReasonJobFailed, message: brief(strings.TrimSuffix(message, ": ")), node: j.node, avoidNode: true})
+		message := fmt.Sprintf("Job %s failed: %s", j.jobName, cmp.Or(c.Message, c.Reason, "its status does not say why"))
+		l.jobFailed(j, failure{reason: ReasonJobFailed, message: brief(message), node: j.node, avoidNode: true})
 	}
 }
 

@@ -54,6 +54,8 @@ type lane[K comparable] struct {
 	node   string
 	line   ranking[*waiter[K]]
 	offers int
+	// fullText saves formatting the same refusal for each request. It is empty until needed.
+	fullText string
 }
 
 func (n *lane[K]) outranks(other *lane[K]) bool { return n.best.above(other.best) }
@@ -138,6 +140,7 @@ func (q *queue[K]) roomChanged(node string) {
 
 func (q *queue[K]) roomChangedEverywhere() {
 	for _, n := range q.lanes {
+		n.fullText = ""
 		q.rerank(n)
 	}
 }

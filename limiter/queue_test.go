@@ -157,6 +157,9 @@ func TestSetConfigWhileRunning(t *testing.T) {
 	set := func(cfg limiter.Config) { require.NoError(t, r.SetConfig(cfg)) }
 	set(limiter.Config{Max: 3, MaxPerNode: 1})
 	r.woken()
+	require.Contains(t, r.refuse("d", "n1", limiter.ReasonNodeFull).Message, "maxPerNode is 1")
+	set(limiter.Config{Max: 3, MaxPerNode: 2})
+	require.Contains(t, r.refuse("d", "n1", limiter.ReasonNodeFull).Message, "maxPerNode is 2")
 	set(limiter.Config{Max: 3})
 	set(limiter.Config{Max: 3})
 	r.woken("b", "c")

@@ -58,11 +58,11 @@ const (
 const unqueuedRetry = time.Minute
 
 func refuse(reason Reason, message string) Verdict {
-	return Verdict{Reason: reason, Message: text.Line(message, 2*maxMessage), RetryAfter: unqueuedRetry}
+	return Verdict{Reason: reason, Message: text.Line(message, text.MaxMessage), RetryAfter: unqueuedRetry}
 }
 
 // refuseWaiter names the first thing between w and a slot.
-func (l *Limiter[K]) refuseWaiter(w *waiter[K], node string) Verdict {
+func (l *Limiter[K]) refuseWaiter(w *waiter[K]) Verdict {
 	v := Verdict{RetryAfter: w.retryAfter(&l.cfg)}
 	switch {
 	case l.state != running:
@@ -76,7 +76,10 @@ func (l *Limiter[K]) refuseWaiter(w *waiter[K], node string) Verdict {
 	case l.freeSlots() <= 0:
 		v.Reason, v.Message = ReasonFull, l.full.describe(usage{l.cfg.Max, l.slots.running, l.slots.reserved + l.queue.offers.len})
 	default:
-		v.Reason, v.Message = ReasonNodeFull, fmt.Sprintf("node %q has no free slot (maxPerNode is %d)", node, l.cfg.MaxPerNode)
+		if w.lane.fullText == "" {
+			w.lane.fullText = fmt.Sprintf("node %q has no free slot (maxPerNode is %d)", w.lane.node, l.cfg.MaxPerNode)
+		}
+		v.Reason, v.Message = ReasonNodeFull, w.lane.fullText
 	}
 	return v
 }
