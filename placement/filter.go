@@ -31,7 +31,9 @@ type filter struct {
 	architectures []string // sorted; empty means any
 	virtual       []virtualKind
 	terms         *corev1.NodeSelector // the user's
-	needs         []need
+	// termsFirst is off where terms name the OS, which is the better reason.
+	termsFirst bool
+	needs      []need
 }
 
 func (q *question) newFilter(pinned bool) (f filter, warnings []string) {
@@ -45,6 +47,7 @@ func (q *question) newFilter(pinned bool) (f filter, warnings []string) {
 	}
 	f.gate, warnings = newGate(&q.cfg.Taints, q.scanPod.Tolerations, !pinned && q.cfg.Autoscaled)
 	if !pinned {
+		f.termsFirst = !nodeterms.Mentions(f.terms, corev1.LabelOSStable)
 		// Naming its taint asks for such nodes. A pinned scan still keeps off
 		// them, as they have no host or image cache to share.
 		f.virtual = slices.DeleteFunc(f.virtual, func(kind virtualKind) bool {
@@ -54,18 +57,25 @@ func (q *question) newFilter(pinned bool) (f filter, warnings []string) {
 	return f, warnings
 }
 
-// judge returns the node's greatest obstacle.
+// judge returns an obstacle that waiting does not cure if the node has one,
+// and otherwise any other. A pinned scan gets the greatest. An unpinned one may
+// judge thousands of nodes, so it settles for the cheapest to find.
 func (f *filter) judge(node *corev1.Node) obstacle {
+	if f.termsFirst && !nodeterms.Match(f.terms, node) {
+		return affinityMismatch
+	}
 	if node.Labels[corev1.LabelOSStable] != f.os {
 		return osMismatch
 	}
 	worst := f.worstTaint(node)
 	switch {
-	case worst == virtualNode || f.virtualMark(node) != "":
+	case !f.pinned && worst.outcome() == Skip:
+		return worst
+	case f.virtualMark(node) != "":
 		return virtualNode
 	case len(f.architectures) > 0 && !slices.Contains(f.architectures, node.Labels[corev1.LabelArchStable]):
 		return architectureMismatch
-	case !nodeterms.Match(f.terms, node):
+	case !f.termsFirst && !nodeterms.Match(f.terms, node):
 		return affinityMismatch
 	case worst == nodeLeaving || f.pinned && node.DeletionTimestamp != nil:
 		return nodeLeaving

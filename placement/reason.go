@@ -67,8 +67,7 @@ const (
 )
 
 // obstacle is a refusal's reason as a rank, from the nearest to being cured to
-// the furthest. A node is known by its greatest obstacle, and a refusal by the
-// node with the least.
+// the furthest. A refusal is known by the node with the least.
 type obstacle uint8
 
 const (

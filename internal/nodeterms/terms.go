@@ -77,6 +77,13 @@ func Possible(selector *corev1.NodeSelector) bool {
 	return selector == nil || slices.ContainsFunc(selector.NodeSelectorTerms, Satisfiable)
 }
 
+// Mentions reports whether any term has a requirement on a label.
+func Mentions(selector *corev1.NodeSelector, key string) bool {
+	return selector != nil && slices.ContainsFunc(selector.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key })
+	})
+}
+
 func isEmpty(term corev1.NodeSelectorTerm) bool {
 	return len(term.MatchExpressions) == 0 && len(term.MatchFields) == 0
 }

@@ -1,0 +1,72 @@
+package jobspec_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scanjob/scanjob/jobspec"
+	"github.com/scanjob/scanjob/placement"
+	pt "github.com/scanjob/scanjob/placement/placementtest"
+)
+
+func hostsJob() *batchv1.Job {
+	job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "own", Labels: map[string]string{"a": "b"}, Annotations: map[string]string{"c": "d"}}}
+	job.Spec.Template.Spec = corev1.PodSpec{
+		NodeName: "b", RestartPolicy: corev1.RestartPolicyNever, Tolerations: list(corev1.Toleration{Key: "own"}),
+		InitContainers: list(scanner()), Containers: list(corev1.Container{Name: "target", Image: webImage}),
+	}
+	return job
+}
+
+func decideFor(t *testing.T, job *batchv1.Job, target placement.Target) placement.Decision {
+	d, err := placement.Decide(target, twoNodes(), &job.Spec.Template.Spec, placement.Config{})
+	require.NoError(t, err)
+	return d
+}
+
+func TestApplyChangesOnlyPlacement(t *testing.T) {
+	own := hostsJob()
+	d := decideFor(t, own, webScan(placement.ImageLocal))
+	job, err := jobspec.Apply(own, d)
+	require.NoError(t, err)
+	assert.Equal(t, hostsJob(), own)
+	assert.Equal(t, list("a"), pt.LandsOn(job, twoNodes()))
+	assert.Empty(t, jobspec.Validate(job))
+	assert.Subset(t, job.Annotations, map[string]string{"c": "d", prefix + "node": "a"})
+
+	want := hostsJob()
+	spec := &want.Spec.Template.Spec
+	want.Annotations, spec.NodeName, spec.Affinity = job.Annotations, "", d.Affinity
+	spec.Containers[0].Image, spec.Containers[0].ImagePullPolicy = "example.com/web@"+digest("a"), corev1.PullNever
+	assert.Equal(t, want, job)
+
+	again, err := jobspec.Apply(job, d)
+	require.NoError(t, err)
+	assert.Equal(t, job, again)
+}
+
+func TestApplyDropsNeverWithThePin(t *testing.T) {
+	own := hostsJob()
+	own.Spec.Template.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
+	job, err := jobspec.Apply(own, decideFor(t, own, webScan(placement.ImagePull)))
+	require.NoError(t, err)
+	assert.Equal(t, corev1.PullIfNotPresent, job.Spec.Template.Spec.Containers[0].ImagePullPolicy)
+}
+
+func TestApplyRefuses(t *testing.T) {
+	own := hostsJob()
+	_, err := jobspec.Apply(nil, decideFor(t, own, placement.Target{Mode: placement.OnNode, Node: "gone"}))
+	requireNames(t, err, "job", "decision.outcome")
+	_, err = jobspec.Apply(own, placement.Decision{Outcome: placement.Place})
+	requireNames(t, err, "decision.affinity")
+
+	d := decideFor(t, own, webScan(placement.ImageLocal))
+	own.Spec.Template.Spec.NodeSelector = map[string]string{corev1.LabelOSStable: "windows"}
+	_, err = jobspec.Apply(own, d)
+	requireNames(t, err, "job.spec.template.spec.nodeSelector")
+}

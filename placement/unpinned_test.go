@@ -1,0 +1,137 @@
+package placement_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/scanjob/scanjob/placement"
+	pt "github.com/scanjob/scanjob/placement/placementtest"
+	"github.com/scanjob/scanjob/tolerations"
+)
+
+func TestAnywhere(t *testing.T) {
+	target := scanOf(placement.Anywhere, web("win", pt.Tolerating(wildcard)))
+	mixed := list(
+		pt.Node("a", pt.Label("pool", "a")), pt.Node("b", pt.Label("pool", "b"), pt.Architecture("arm64")),
+		pt.Node("win", pt.OS("windows"), pt.Label("pool", "a")), pt.Node("win-2", pt.OS("windows"), pt.Taint("os", "windows", noSchedule)),
+		pt.Node("gpu", pt.Taint("gpu", "", noSchedule)), pt.Node("cordoned", pt.Cordoned()), pt.Node("fargate", pt.Fargate()),
+		pt.Node("virtual", pt.Label("type", "virtual-kubelet")),
+	)
+	const placed = "Place Eligible"
+	situations := map[string]situation{
+		"real Linux nodes only":  {nodes: mixed, want: placed, landsOn: list("a", "b")},
+		"scanner's architecture": {nodes: mixed, cfg: placement.Config{Architectures: list("arm64")}, want: placed, landsOn: list("b")},
+		"every term gets the OS": {
+			nodes: mixed, cfg: placement.Config{Affinity: anyOf(term("pool", "In", "b"), term("pool", "In", "a"))}, want: placed, landsOn: list("a", "b"),
+		},
+		"an empty term stays shut": {
+			nodes: mixed, cfg: placement.Config{Affinity: anyOf(corev1.NodeSelectorTerm{}, term("pool", "In", "b"))}, want: placed, landsOn: list("b"),
+		},
+		"config and scan pod both hold": {
+			nodes: mixed, cfg: placement.Config{Affinity: anyOf(term("pool", "Exists"))}, scanPod: &corev1.PodSpec{Affinity: anyOf(term("pool", "NotIn", "a"))},
+			want: placed, landsOn: list("b"),
+		},
+		"a wildcard maps only candidates' taints": {
+			nodes: mixed, cfg: always(wildcard), want: placed, landsOn: list("a", "b", "gpu"), tolerations: list(exact("gpu", "", noSchedule)),
+		},
+		"naming Fargate's taint opens it": {
+			nodes: mixed, cfg: always(exists("eks.amazonaws.com/compute-type")), want: placed, landsOn: list("a", "b", "fargate"),
+			tolerations: list(exists("eks.amazonaws.com/compute-type")),
+		},
+		"derives nothing": {
+			nodes: list(pt.Node("n", pt.ControlPlane())), cfg: placement.Config{Taints: tolerations.Policy{Derive: tolerations.All}}, want: "Skip UntoleratedTaint",
+		},
+		"the scheduler reads no condition": {nodes: n(condition(corev1.NodeReady, "False")), want: placed, landsOn: list("n")},
+		"waits if any node may recover":    {nodes: mixed[2:], want: "Wait NodeCordoned", says: list("none of 6 nodes", "2 VirtualNode, 2 OSMismatch")},
+		"no nodes":                         {want: "Wait NoNodes"},
+		"autoscaled":                       {cfg: placement.Config{Autoscaled: true}, want: "Place Autoscaled", warns: list("Pending")},
+		"autoscaled keeps a wildcard": {
+			nodes: n(pt.Cordoned()), cfg: placement.Config{Autoscaled: true, Taints: always(wildcard).Taints},
+			want: placed, landsOn: list("n"), tolerations: list(wildcard), warns: list("wildcard"),
+		},
+		"no autoscaler meets a contradiction": {
+			cfg: placement.Config{Autoscaled: true, NodeSelector: map[string]string{corev1.LabelOSStable: "windows"}}, want: "Skip ConflictingConstraints",
+		},
+	}
+	for name, s := range situations {
+		s.target = target
+		situations[name] = s
+	}
+	checkAll(t, situations)
+}
+
+func TestImagePull(t *testing.T) {
+	pull := func(pods ...*corev1.Pod) placement.Target { return scanOf(placement.ImagePull, pods...) }
+	asking := func(change func(*corev1.PodSpec)) placement.Target {
+		spec := specWith(webImage)
+		change(spec)
+		return wanting(spec, pull())
+	}
+	arm := pt.Architecture("arm64")
+	nodes := list(pt.Node("amd"), pt.Node("arm-1", arm), pt.Node("arm-2", arm), pt.Node("win", pt.OS("windows")))
+	pools := list(pt.Node("amd"), pt.Node("db", arm, pt.Taint("pool", "db", noExecute)), pt.Node("gpu", arm, pt.Taint("gpu", "", noSchedule)))
+	derive := func(d tolerations.Derive) placement.Config {
+		return placement.Config{Taints: tolerations.Policy{Derive: d}}
+	}
+	db := web("db", pt.Tolerating(exists("pool")))
+	const placed = "Place Eligible"
+	checkAll(t, map[string]situation{
+		"the target's architecture": {target: pull(web("arm-1")), nodes: nodes, want: placed, landsOn: list("arm-1", "arm-2")},
+		"which the scanner lacks":   {target: pull(web("arm-1")), nodes: nodes, cfg: placement.Config{Architectures: list("amd64")}, want: "Skip ArchitectureMismatch"},
+		"a replica that it has": {
+			target: pull(web("amd"), web("arm-1")), nodes: nodes, cfg: placement.Config{Architectures: list("arm64")}, want: placed, landsOn: list("arm-1", "arm-2"),
+		},
+		"a Windows target":                   {target: pull(web("win")), nodes: nodes, cfg: placement.Config{Autoscaled: true}, want: "Skip OSMismatch"},
+		"a pending replica does not mask it": {target: pull(web("win"), web("", pt.Pending())), nodes: nodes, want: "Skip OSMismatch"},
+		"platform from the selector": {
+			target: asking(func(s *corev1.PodSpec) { s.NodeSelector = map[string]string{"beta.kubernetes.io/arch": "amd64"} }),
+			nodes:  nodes, want: placed, landsOn: list("amd"),
+		},
+		"platform from the affinity": {
+			target: asking(func(s *corev1.PodSpec) { s.Affinity = anyOf(term(corev1.LabelArchStable, "NotIn", "amd64")) }),
+			nodes:  nodes, want: placed, landsOn: list("arm-1", "arm-2"),
+		},
+		"platform unknown": {target: asking(func(*corev1.PodSpec) {}), nodes: nodes, want: placed, landsOn: list("amd", "arm-1", "arm-2"), warns: list("architecture is not known")},
+		"platform from the old revision": {
+			target: wanting(specWith("example.com/web:2"), pull(web("amd"))), nodes: nodes, want: placed, landsOn: list("amd"), warns: list(webImage, "web:2"),
+		},
+		"a placeholder needs a pod":        {target: wanting(specWith("auto"), pull()), nodes: nodes, want: "Wait NoPod"},
+		"derives when it must":             {target: pull(db), nodes: pools, want: placed, landsOn: list("db"), tolerations: list(exact("pool", "db", noExecute))},
+		"and no more under All":            {target: pull(db), nodes: pools, cfg: derive(tolerations.All), want: placed, landsOn: list("db"), tolerations: list(exact("pool", "db", noExecute))},
+		"never under None":                 {target: pull(db), nodes: pools, cfg: derive(tolerations.None), want: "Skip UntoleratedTaint"},
+		"not if another replica spares it": {target: pull(db, web("amd")), nodes: pools, want: placed, landsOn: list("amd")},
+	})
+}
+
+func TestPreferencesAndPodAffinityAreKept(t *testing.T) {
+	preferred := corev1.PreferredSchedulingTerm{Weight: 5, Preference: term("pool", "Exists")}
+	apart := func(key string) *corev1.PodAntiAffinity {
+		return &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: list(corev1.PodAffinityTerm{TopologyKey: key})}
+	}
+	target := scanOf(placement.Anywhere, web("n"))
+	target.Avoid = list("n", "not a name")
+	d, err := placement.Decide(target, n(), &corev1.PodSpec{Affinity: &corev1.Affinity{PodAntiAffinity: apart("rack")}}, placement.Config{
+		Affinity: &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: list(preferred)}, PodAntiAffinity: apart("zone")},
+	})
+	require.NoError(t, err)
+	avoid := corev1.NodeSelectorTerm{MatchFields: term("metadata.name", "NotIn", "n").MatchExpressions}
+	assert.Equal(t, list(preferred, corev1.PreferredSchedulingTerm{Weight: 100, Preference: avoid}), d.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+	assert.Equal(t, list(corev1.PodAffinityTerm{TopologyKey: "zone"}, corev1.PodAffinityTerm{TopologyKey: "rack"}),
+		d.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	assert.Equal(t, list("n"), landsOn(d, n()))
+}
+
+func TestRefusalOnALargeClusterIsShort(t *testing.T) {
+	var nodes []*corev1.Node
+	for i := range 5000 {
+		nodes = append(nodes, pt.Node(fmt.Sprint("n-", i), list(pt.OS("windows"), pt.Taint("team", fmt.Sprint(i), noSchedule))[min(i%5, 1)]))
+	}
+	d := decide(t, scanOf(placement.Anywhere, web("n-0")), nodes, placement.Config{})
+	assert.Equal(t, map[placement.Reason]int{"UntoleratedTaint": 4000, "OSMismatch": 1000}, d.Rejected)
+	assert.Equal(t, "none of 5000 nodes can run the scan (4000 UntoleratedTaint, 1000 OSMismatch); "+
+		"closest: node n-1 has the taint team=1:NoSchedule, which the scan does not tolerate; tolerate it in taints.always", d.Message)
+}
