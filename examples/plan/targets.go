@@ -1,0 +1,147 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scanjob/scanjob/examples/internal/cli"
+	"github.com/scanjob/scanjob/placement"
+)
+
+// name is a target as the command line gives it. Its kind is in lower case.
+type name struct{ kind, name string }
+
+// selection is what the command line asks to plan.
+type selection struct {
+	names   []name
+	mode    placement.Mode // empty for both pods and nodes
+	byImage bool
+}
+
+func parseSelection(args []string, mode placement.Mode, byImage bool) (selection, error) {
+	if byImage && mode == placement.OnNode {
+		return selection{}, cli.Usagef("--by-image plans image scans, and --mode OnNode node scans: give one or the other")
+	}
+	s := selection{mode: mode, byImage: byImage}
+	for _, arg := range args {
+		kind, rest, _ := strings.Cut(arg, "/")
+		if kind == "" || rest == "" || strings.Contains(rest, "/") {
+			return selection{}, cli.Usagef("target %q is not of the form pod/NAME or node/NAME; a file goes after -f, a namespace after -n", arg)
+		}
+		n := name{kind: canonicalKind(kind), name: rest}
+		if mode == placement.OnNode && n.kind != "node" {
+			return selection{}, cli.Usagef("--mode OnNode scans nodes, and %s is not one", arg)
+		}
+		if !slices.Contains(s.names, n) {
+			s.names = append(s.names, n)
+		}
+	}
+	return s, nil
+}
+
+// canonicalKind takes kubectl's short names, plurals and groups.
+func canonicalKind(kind string) string {
+	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+	short := map[string]string{"po": "pod", "no": "node", "deploy": "deployment", "rs": "replicaset", "ds": "daemonset", "sts": "statefulset"}
+	return cmp.Or(short[kind], strings.TrimSuffix(kind, "s"))
+}
+
+func (s selection) needsPods() bool {
+	return s.mode != placement.OnNode && (len(s.names) == 0 || slices.ContainsFunc(s.names, func(n name) bool { return n.kind != "node" }))
+}
+
+// targets returns the image scans, then the node scans.
+func (s selection) targets(cluster cli.Snapshot) ([]placement.Target, error) {
+	workloads, nodes, err := s.resolve(cluster)
+	if err != nil {
+		return nil, err
+	}
+	mode := cmp.Or(s.mode, placement.ImageLocal)
+	var targets []placement.Target
+	if s.byImage {
+		targets = placement.ByImage(mode, slices.Concat(slices.Collect(maps.Values(workloads))...), cluster.Nodes)
+	} else {
+		for _, subject := range slices.SortedFunc(maps.Keys(workloads), compareSubjects) {
+			targets = append(targets, placement.Target{Mode: mode, Subject: subject, Pods: workloads[subject]})
+		}
+	}
+	for _, node := range slices.Sorted(slices.Values(nodes)) {
+		subject := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
+		targets = append(targets, placement.Target{Mode: placement.OnNode, Subject: subject, Node: node})
+	}
+	return targets, nil
+}
+
+type workloads map[corev1.ObjectReference][]*corev1.Pod
+
+func (s selection) resolve(cluster cli.Snapshot) (_ workloads, nodes []string, _ error) {
+	found := workloads{}
+	if len(s.names) == 0 {
+		withNodes := s.mode == placement.OnNode || s.mode == "" && !s.byImage
+		if !withNodes && cluster.Unread[cli.Pods] != nil {
+			return nil, nil, noneOf(cluster, cli.Pods)
+		}
+		for _, pod := range cluster.Pods {
+			subject := workloadOf(pod)
+			found[subject] = append(found[subject], pod)
+		}
+		for i := 0; withNodes && i < len(cluster.Nodes); i++ {
+			nodes = append(nodes, cluster.Nodes[i].Name)
+		}
+	}
+	for _, n := range s.names {
+		if n.kind == "node" {
+			// One that is missing is a result, not an error.
+			nodes = append(nodes, n.name)
+			continue
+		}
+		matched := n.match(cluster.Pods)
+		if len(matched) == 0 {
+			return nil, nil, fmt.Errorf("%s has no pod of %s/%s in namespace %s", cluster.Origin, n.kind, n.name, cmp.Or(cluster.Namespace, "(any)"))
+		}
+		maps.Copy(found, matched)
+	}
+	return found, nodes, nil
+}
+
+func (n name) match(pods []*corev1.Pod) workloads {
+	matched := workloads{}
+	for _, pod := range pods {
+		subject := workloadOf(pod)
+		if n.kind == "pod" {
+			subject = referenceTo(pod)
+		}
+		isSubject := canonicalKind(subject.Kind) == n.kind && subject.Name == n.name
+		isItsDeployment := n.kind == "deployment" && subject.Kind == "ReplicaSet" &&
+			subject.Name == n.name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		if isSubject || isItsDeployment {
+			matched[subject] = append(matched[subject], pod)
+		}
+	}
+	return matched
+}
+
+// workloadOf returns a pod's controller. The static pods of a node share their
+// owner and nothing else, so each stands for itself.
+func workloadOf(pod *corev1.Pod) corev1.ObjectReference {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind == "Node" {
+		return referenceTo(pod)
+	}
+	return corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+}
+
+func referenceTo(pod *corev1.Pod) corev1.ObjectReference {
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}
+}
+
+func compareSubjects(a, b corev1.ObjectReference) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+}
