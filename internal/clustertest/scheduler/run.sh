@@ -10,6 +10,7 @@ export CP_DIR=${CP_DIR:-$scratch/cp}
 # With no node lifecycle controller, Node objects stay as they were generated.
 export KCM_FLAGS="--controllers job,namespace,serviceaccount,root-ca-cert-publisher --kube-api-qps 1000 --kube-api-burst 2000"
 export SCHEDULER_FLAGS="--kube-api-qps 1000 --kube-api-burst 2000"
+export API_FLAGS="--enable-priority-and-fairness=false"
 trap '"$cp" down; rm -rf "$scratch"' EXIT
-"$cp" up >/dev/null
+GOGC=400 "$cp" up >/dev/null
 KUBECONFIG=$CP_DIR/admin.kubeconfig go test -tags cluster -count 1 -timeout 2h . "$@"
