@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/scanjob/scanjob/internal/admission"
 	"github.com/scanjob/scanjob/internal/scenario"
 	"github.com/scanjob/scanjob/jobspec"
 	"github.com/scanjob/scanjob/placement"
@@ -125,9 +126,14 @@ func requireRunnable(t *testing.T, q question, a answer, node *corev1.Node) {
 		}
 	}
 	own := slices.Concat(cfg.Taints.Always, q.Config.Template.Spec.Tolerations)
+	if a.Decision.Node == "" {
+		own = admission.Tolerations(slices.DeleteFunc(own, func(t corev1.Toleration) bool { return t.Key == "" }))
+	}
 	for _, taint := range node.Spec.Taints {
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule && (cfg.Taints.ClassOf(taint) != tolerations.Reserved || cfg.Taints.Denies(taint)) {
-			require.True(t, slices.ContainsFunc(own, func(t corev1.Toleration) bool { return t.Key == taint.Key }), "nobody named %s", taint.Key)
+			require.True(t, slices.ContainsFunc(own, func(t corev1.Toleration) bool {
+				return t.Key == taint.Key && tolerations.Tolerates(list(t), taint)
+			}), "nobody named %s", taint.ToString())
 			require.NotContains(t, list(corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure), taint.Key)
 		}
 	}

@@ -28,7 +28,8 @@ func Decide(t Target, nodes []*corev1.Node, scanPod *corev1.PodSpec, cfg Config)
 // Survey returns a verdict on every node, sorted by name, for the decision
 // that [Decide] makes of the same arguments. For a pinned scan the eligible
 // nodes are those that it could have been pinned to. For an unpinned one they
-// are all that its affinity, tolerations and requests allow.
+// are all that its affinity, tolerations and requests allow, counting the
+// tolerations that admission adds to a placed scan's pod.
 func Survey(t Target, nodes []*corev1.Node, scanPod *corev1.PodSpec, cfg Config) ([]NodeVerdict, error) {
 	a, err := ask(&t, nodes, scanPod, &cfg)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/scanjob/scanjob/internal/admission"
 	"github.com/scanjob/scanjob/internal/nodeterms"
 	"github.com/scanjob/scanjob/tolerations"
 )
@@ -50,15 +51,12 @@ func (q *question) unpinned(mode Mode) answer {
 	if mode == ImagePull && len(best.platforms.architectures) == 0 {
 		a.Warnings = append(a.Warnings, "the target's architecture is not known, so the scan may land on one that its image lacks")
 	}
-	a.survey = func() nodeJudge {
-		return func(node *corev1.Node) (obstacle, string) {
-			o := best.judge(node)
-			return o, best.explain(node, o)
-		}
-	}
+	var preference *corev1.Affinity
 	switch {
 	case best.obstacle == none:
 		a.conclude(none, "an eligible node exists, and the scheduler chooses among them")
+		// Only here, since some Karpenter releases add no node for a pod with matchFields.
+		preference = avoiding(q.target.Avoid)
 	case q.cfg.Autoscaled:
 		a.conclude(none, "the scan is left to the autoscaler, since "+best.explainRefusal())
 		a.Reason = ReasonAutoscaled
@@ -66,11 +64,33 @@ func (q *question) unpinned(mode Mode) answer {
 	default:
 		a.conclude(best.obstacle, best.explainRefusal())
 		a.Rejected = best.rejected.byReason()
+		a.survey = func() nodeJudge { return best.verdict }
 		return a
 	}
-	a.Affinity = mergeAffinity(best.required(""), q.cfg.Affinity, q.scanPod.Affinity, avoiding(q.target.Avoid))
+	a.Affinity = mergeAffinity(best.required(""), q.cfg.Affinity, q.scanPod.Affinity, preference)
 	a.Tolerations = best.final(best.derived)
+	a.survey = best.asAdmitted
 	return a
+}
+
+func (a *attempt) verdict(node *corev1.Node) (obstacle, string) {
+	o := a.judge(node)
+	return o, a.explain(node, o)
+}
+
+// asAdmitted judges nodes for a placed scan's pod, to which admission adds
+// tolerations. A node that only those open is no ground for placing the scan,
+// but once it is placed the scheduler may choose that node.
+func (a *attempt) asAdmitted() nodeJudge {
+	admitted := a.filter
+	admitted.gate = gate{policy: a.policy, given: admission.Tolerations(a.final(a.derived))}
+	return func(node *corev1.Node) (obstacle, string) {
+		o, message := a.verdict(node)
+		if o == nodeNotReady && admitted.judge(node) == none {
+			return none, "node " + node.Name + " is not ready, but has only the NoExecute taint, which every pod tolerates for a while"
+		}
+		return o, message
+	}
 }
 
 // bestAttempt returns the first attempt that finds an eligible node, or else

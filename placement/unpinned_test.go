@@ -125,6 +125,50 @@ func TestPreferencesAndPodAffinityAreKept(t *testing.T) {
 	assert.Equal(t, list("n"), landsOn(d, n()))
 }
 
+func TestAScanLeftToTheAutoscalerAvoidsNoNodeByName(t *testing.T) {
+	target := scanOf(placement.Anywhere, web("n"))
+	target.Avoid = list("n")
+	d := decide(t, target, nil, placement.Config{Autoscaled: true})
+	assert.Empty(t, d.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution)
+}
+
+func TestTolerationsThatAdmissionAdds(t *testing.T) {
+	target := scanOf(placement.Anywhere, web("ready"))
+	nodes := list(
+		pt.Node("both", pt.NotReady()),
+		pt.Node("not-ready", pt.Taint(corev1.TaintNodeNotReady, "", noExecute)),
+		pt.Node("ready"),
+		pt.Node("reserved", pt.Taint(corev1.TaintNodeNotReady, "", noExecute), pt.ControlPlane()),
+		pt.Node("unreachable", pt.Taint(corev1.TaintNodeUnreachable, "", noExecute)),
+	)
+	byDefault := list("not-ready", "ready", "unreachable")
+	for name, c := range map[string]struct {
+		cfg  placement.Config
+		want []string
+	}{
+		"open a lone NoExecute taint":          {want: byDefault},
+		"also after a wildcard is narrowed":    {always(wildcard), byDefault},
+		"also beside another effect":           {always(exact(corev1.TaintNodeNotReady, "x", noSchedule)), byDefault},
+		"unless the pod names the key already": {always(exact(corev1.TaintNodeNotReady, "x", "")), list("ready", "unreachable")},
+	} {
+		verdicts, err := placement.Survey(target, nodes, nil, c.cfg)
+		require.NoError(t, err)
+		var eligible []string
+		for _, verdict := range verdicts {
+			if verdict.Eligible {
+				eligible = append(eligible, verdict.Node)
+			}
+		}
+		assert.Equal(t, c.want, eligible, name)
+		assert.Equal(t, c.want, landsOn(decide(t, target, nodes, c.cfg), nodes), name)
+	}
+	checkAll(t, map[string]situation{
+		"are not put on the Job":    {target: target, nodes: nodes, want: "Place Eligible", landsOn: byDefault},
+		"are no ground for placing": {target: target, nodes: nodes[:2], want: "Wait NodeNotReady"},
+		"do not open a pinned scan": {target: nodeScan("unreachable"), nodes: nodes, want: "Wait NodeNotReady"},
+	})
+}
+
 func TestRefusalOnALargeClusterIsShort(t *testing.T) {
 	var nodes []*corev1.Node
 	for i := range 5000 {

@@ -7,20 +7,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/scanjob/scanjob/internal/admission"
 	"github.com/scanjob/scanjob/tolerations"
 )
 
 // LandsOn returns the sorted names of the nodes that a Job's node selector,
 // required affinity and tolerations allow, or nil for a nil Job. It uses the
-// scheduler's own affinity matcher, and does not judge capacity.
+// scheduler's own affinity matcher, counts the tolerations that admission adds
+// to every pod, and does not judge capacity.
 func LandsOn(job *batchv1.Job, nodes []*corev1.Node) []string {
 	if job == nil {
 		return nil
 	}
 	spec := job.Spec.Template.Spec
 	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: spec})
+	admitted := admission.Tolerations(spec.Tolerations)
 	repels := func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerations.Tolerates(spec.Tolerations, taint)
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerations.Tolerates(admitted, taint)
 	}
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	var names []string

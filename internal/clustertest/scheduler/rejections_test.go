@@ -67,8 +67,8 @@ func (c *trial) schedulerCannotKnow(v placement.NodeVerdict) bool {
 	case placement.ReasonNodeLeaving:
 		return c.pinned() && node.DeletionTimestamp != nil
 	case placement.ReasonNodeNotReady:
-		return c.pinned() && (!has(corev1.ConditionTrue, corev1.NodeReady) || has(corev1.ConditionTrue, corev1.NodeNetworkUnavailable) ||
-			slices.ContainsFunc(node.Spec.Taints, toleratedByDefault))
+		return c.pinned() && (!has(corev1.ConditionTrue, corev1.NodeReady) || has(corev1.ConditionTrue, corev1.NodeNetworkUnavailable)) ||
+			onlyToleratedByDefault(node, c.podFor(v.Reason))
 	case placement.ReasonNodePressure:
 		return c.pinned() && has(corev1.ConditionTrue, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure)
 	default:
@@ -76,10 +76,15 @@ func (c *trial) schedulerCannotKnow(v placement.NodeVerdict) bool {
 	}
 }
 
-// toleratedByDefault reports a taint that admission lets every pod tolerate for
-// five minutes. A pinned scan waits for it all the same.
-func toleratedByDefault(taint corev1.Taint) bool {
-	return taint.Effect == corev1.TaintEffectNoExecute && (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
+// onlyToleratedByDefault reports a node whose taints would let the pod in with
+// the tolerations that admission adds. No scan is placed for such a node's sake.
+func onlyToleratedByDefault(node *corev1.Node, pod *corev1.PodSpec) bool {
+	byDefault := func(taint corev1.Taint) bool {
+		return taint.Effect == corev1.TaintEffectNoExecute && (taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable)
+	}
+	return slices.ContainsFunc(node.Spec.Taints, byDefault) && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return !byDefault(taint) && taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerations.Tolerates(pod.Tolerations, taint)
+	})
 }
 
 // podFor returns a pod that nothing but reason keeps off a node. An unknown
