@@ -78,7 +78,9 @@ func adoptImages(spec *corev1.PodSpec, record *Record) (found bool) {
 // imageRunBy prefers the image of the target's container of the same name,
 // since two containers can run one tag at different digests.
 func imageRunBy(c *corev1.Container, images []ScannedImage) *ScannedImage {
-	names := func(image ScannedImage) bool { return c.Image == image.Reference || imageref.Same(c.Image, image.Name) }
+	names := func(image ScannedImage) bool {
+		return imageref.Same(c.Image, image.Name) || image.Digest != "" && imageref.Digest(c.Image) == image.Digest
+	}
 	i := slices.IndexFunc(images, func(image ScannedImage) bool { return image.Container == c.Name && names(image) })
 	if i < 0 {
 		i = slices.IndexFunc(images, names)

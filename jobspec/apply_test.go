@@ -50,6 +50,29 @@ func TestApplyChangesOnlyPlacement(t *testing.T) {
 	assert.Equal(t, job, again)
 }
 
+func TestApplyKnowsAScannedImageHoweverItIsSpelt(t *testing.T) {
+	target := placement.Target{Mode: placement.ImageLocal, Pods: list(
+		pt.Pod("shop", "web", "a", "nginx:1", pt.ImageID("app", "docker.io/library/nginx@"+digest("a"))))}
+	for image, scanned := range map[string]bool{
+		"docker.io/library/nginx:1":              true,
+		"docker.io/library/nginx@" + digest("a"): true,
+		"nginx:1@" + digest("a"):                 true,
+		digest("a"):                              true,
+		"nginx:2":                                false,
+		"nginx@" + digest("b"):                   false,
+	} {
+		own := hostsJob()
+		want := &own.Spec.Template.Spec.Containers[0]
+		want.Image = image
+		job, err := jobspec.Apply(own, decideFor(t, own, target))
+		require.NoError(t, err)
+		if scanned {
+			want.Image, want.ImagePullPolicy = "nginx@"+digest("a"), corev1.PullNever
+		}
+		assert.Equal(t, *want, job.Spec.Template.Spec.Containers[0], image)
+	}
+}
+
 func TestApplyDropsNeverWithThePin(t *testing.T) {
 	own := hostsJob()
 	own.Spec.Template.Spec.Containers[0].ImagePullPolicy = corev1.PullNever

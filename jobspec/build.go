@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/internal/text"
@@ -20,6 +21,9 @@ import (
 // build makes the Job for a placed decision, and adds its own warnings to d.
 func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Job, error) {
 	record := recordFor(d)
+	if errs := cfg.checkAdopted(field.NewPath("config"), record); len(errs) > 0 {
+		return nil, errs.ToAggregate()
+	}
 	labels := record.labels(cfg.prefix())
 	job := &batchv1.Job{
 		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},

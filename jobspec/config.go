@@ -41,7 +41,9 @@ type Config struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 
 	// Template is the scanner's pod. Unless it says otherwise, the pod never
-	// restarts and has no service-account token.
+	// restarts and has no service-account token. With no PerImage, a container
+	// that names a scanned image in ImageLocal or ImagePull runs what the target
+	// runs, under PerImage's rules on command and privilege.
 	Template corev1.PodTemplateSpec `json:"template,omitempty"`
 	// PerImage is added to the pod once for each scanned container, under its
 	// own name (or "scan"), a dash and that container's name. It keeps its image
@@ -72,8 +74,8 @@ type Config struct {
 	// AllowMeshInjection leaves out the labels and annotations that keep
 	// Istio, Linkerd, Kuma and Consul off the pod.
 	AllowMeshInjection bool `json:"allowMeshInjection,omitempty"`
-	// AllowPrivileged lets PerImage have privilege or host access while it runs
-	// the target's image, which gives them to whoever built that image.
+	// AllowPrivileged lets a container have privilege or host access while it
+	// runs the target's image, which gives them to whoever built that image.
 	AllowPrivileged bool `json:"allowPrivileged,omitempty"`
 }
 
@@ -188,7 +190,7 @@ func (c *Config) checkForMode(path *field.Path, mode placement.Mode) field.Error
 	case mode == placement.Anywhere && c.PerImage.Image == "":
 		return field.ErrorList{field.Required(path.Child("perImage", "image"), "Anywhere runs the scanner's own image")}
 	case runsTargetImage(mode):
-		return c.checkTenantCode(path)
+		return c.checkTenantCode(path, path.Child("perImage"), c.PerImage)
 	}
 	return nil
 }

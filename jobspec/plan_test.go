@@ -146,6 +146,26 @@ func TestTenantCodeGetsNoPrivilege(t *testing.T) {
 	}
 }
 
+func TestTemplateContainerThatRunsTheTargetsImageIsTenantCode(t *testing.T) {
+	var cfg jobspec.Config
+	cfg.Template.Spec = corev1.PodSpec{
+		HostPID:        true,
+		InitContainers: list(corev1.Container{Name: "first", Image: webImage}),
+		Containers:     list(scanner(), corev1.Container{Name: "target", Image: webImage, SecurityContext: &corev1.SecurityContext{Privileged: ptr.To(true)}}),
+	}
+	for _, mode := range list(placement.ImageLocal, placement.ImagePull) {
+		_, _, err := jobspec.Plan(webScan(mode), twoNodes(), cfg)
+		requireNames(t, err, "config.template.spec.hostPID", "config.template.spec.initContainers[0].command",
+			"config.template.spec.containers[1].command", "config.template.spec.containers[1].securityContext.privileged")
+	}
+	other := placement.Target{Mode: placement.ImageLocal, Pods: list(pt.Pod("shop", "db", "a", "example.com/db:1"))}
+	mustPlan(t, other, twoNodes(), cfg)
+
+	cfg.AllowPrivileged, cfg.Template.Spec.InitContainers, cfg.Template.Spec.Containers[1].Command = true, nil, list("/scan")
+	job, _ := mustPlan(t, webScan(placement.ImageLocal), twoNodes(), cfg)
+	assert.Equal(t, "example.com/web@"+digest("a"), job.Spec.Template.Spec.Containers[1].Image)
+}
+
 func TestOneErrorNamesEveryBadField(t *testing.T) {
 	cfg := jobspec.Config{
 		Namespace: "A", NamePrefix: "a.b", Labels: map[string]string{prefix + "mode": "x", "k": "a b"},

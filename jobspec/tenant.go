@@ -8,20 +8,39 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// checkTenantCode holds PerImage to the rules for a container that runs the
-// target's image, and so its author's code.
-func (c *Config) checkTenantCode(path *field.Path) field.ErrorList {
+// checkTenantCode holds the container at one path to the rules for running the
+// target's image, and so its author's code. path is the config's.
+func (c *Config) checkTenantCode(path, at *field.Path, container *corev1.Container) field.ErrorList {
 	var errs field.ErrorList
-	if len(c.PerImage.Command) == 0 {
-		errs = append(errs, field.Required(path.Child("perImage", "command"), "without one the scan would start the target's own entrypoint"))
+	if len(container.Command) == 0 {
+		errs = append(errs, field.Required(at.Child("command"), "without one the scan would start the target's own entrypoint"))
 	}
 	if c.AllowPrivileged {
 		return errs
 	}
 	spec := &c.Template.Spec
-	for _, grant := range slices.Concat(podGrants(path.Child("template", "spec"), spec), containerGrants(path.Child("perImage"), c.PerImage, spec)) {
+	for _, grant := range slices.Concat(podGrants(path.Child("template", "spec"), spec), containerGrants(at, container, spec)) {
 		errs = append(errs, field.Forbidden(grant, "gives privilege or host access to the target's image; remove it, or set allowPrivileged"))
 	}
+	return errs
+}
+
+// checkAdopted applies those rules to the template's containers that, with no
+// PerImage, are pointed at a scanned image.
+func (c *Config) checkAdopted(path *field.Path, record Record) field.ErrorList {
+	if c.PerImage != nil || !runsTargetImage(record.Mode) {
+		return nil
+	}
+	var errs field.ErrorList
+	checkEach := func(list string, containers []corev1.Container) {
+		for i := range containers {
+			if imageRunBy(&containers[i], record.Images) != nil {
+				errs = append(errs, c.checkTenantCode(path, path.Child("template", "spec", list).Index(i), &containers[i])...)
+			}
+		}
+	}
+	checkEach("initContainers", c.Template.Spec.InitContainers)
+	checkEach("containers", c.Template.Spec.Containers)
 	return errs
 }
 
