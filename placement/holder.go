@@ -75,6 +75,10 @@ func (q *question) holders(base filter) []holder {
 			h.avoided = slices.Contains(q.target.Avoid, r.node.Name)
 			h.discouraged = f.discourages(r.node)
 			h.tainted = f.hasUnmapped(r.node, nil)
+			if subject.Name == "" {
+				// Nothing else tells this target from another with the same images.
+				seed = hashOf(r.pod.Namespace, r.pod.Name)
+			}
 			h.draw = mix(mix(seed^hashOf(r.revision)) ^ hashOf(r.node.Name))
 		}
 		holders = append(holders, h)

@@ -133,3 +133,13 @@ func TestTargetsSpreadEvenlyAndStayPut(t *testing.T) {
 		assert.InEpsilon(t, targets/holders, load[node.Name], 0.15, node.Name)
 	}
 }
+
+func TestTargetsWithNoSubjectSpreadToo(t *testing.T) {
+	nodes := list(pt.Node("a"), pt.Node("b"))
+	load := map[string]int{}
+	for i := range 1000 {
+		pods := list(pt.Pod("shop", fmt.Sprint("web-a-", i), "a", webImage), pt.Pod("shop", fmt.Sprint("web-b-", i), "b", webImage))
+		load[decide(t, placement.Target{Mode: placement.ImageLocal, Pods: pods}, nodes, placement.Config{}).Node]++
+	}
+	assert.InEpsilon(t, 500, load["a"], 0.15)
+}
