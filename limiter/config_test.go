@@ -43,7 +43,7 @@ func TestReasonStrings(t *testing.T) {
 		limiter.ReasonBackoff: "Backoff", limiter.ReasonParked: "Parked", limiter.ReasonInvalidRequest: "InvalidRequest",
 		limiter.ReasonOutOfScope: "OutOfScope", limiter.ReasonStopped: "Stopped", limiter.ReasonCreateRefused: "CreateRefused",
 		limiter.ReasonJobNotSeen: "JobNotSeen", limiter.ReasonJobFailed: "JobFailed", limiter.ReasonJobDeleted: "JobDeleted",
-		limiter.ReasonResultLost: "ResultLost",
+		limiter.ReasonResultLost: "ResultLost", limiter.ReasonCreateNotSent: "CreateNotSent",
 	} {
 		require.Equal(t, want, string(reason))
 	}

@@ -14,6 +14,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/limiter"
 )
 
@@ -27,39 +28,50 @@ func Example() {
 
 	queue := workqueue.NewTypedDelayingQueue[string]()
 	defer queue.ShutDown()
+	factory := informers.NewSharedInformerFactory(client, 0)
+	jobInformer := factory.Batch().V1().Jobs().Informer()
+
 	lim, err := limiter.New(limiter.Config{Max: 1}, queue.Add)
 	if err != nil {
 		log.Fatal(err)
 	}
-	factory := informers.NewSharedInformerFactory(client, 0)
-	registration, err := factory.Batch().V1().Jobs().Informer().AddEventHandler(lim.Handler())
+	registration, err := jobInformer.AddEventHandler(lim.Handler())
 	if err != nil {
 		log.Fatal(err)
 	}
+	go lim.Run(ctx, registration.HasSynced)
 	factory.Start(ctx.Done())
 	<-watching
-	go lim.Run(ctx, registration.HasSynced)
+
+	started := map[string]bool{}
+	reconcile := func(key string) {
+		if started[key] {
+			lim.Cancel(key)
+			return
+		}
+		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "scans", Name: "scan-" + key}}
+		v := lim.Acquire(limiter.Request[string]{Key: key, Job: job})
+		if !v.Admitted {
+			queue.AddAfter(key, v.RetryAfter) // a safety net; the wake comes first
+			return
+		}
+		created, err := jobs.Create(ctx, job, metav1.CreateOptions{})
+		lim.Created(key, created, err) // on an error too: the key is woken when it should try again
+		if err == nil {
+			started[key] = true
+			fmt.Println("created", created.Name)
+			go complete(ctx, client, created)
+		}
+	}
 
 	images := []string{"nginx", "redis", "postgres"}
 	for _, image := range images {
 		queue.Add(image)
 	}
-	for started := map[string]bool{}; len(started) < len(images); {
-		image, _ := queue.Get()
-		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: "scans", Name: "scan-" + image}}
-		if started[image] {
-			lim.Cancel(image)
-		} else if v := lim.Acquire(limiter.Request[string]{Key: image, Job: job}); !v.Admitted {
-			queue.AddAfter(image, v.RetryAfter) // only a safety net
-		} else {
-			created, err := jobs.Create(ctx, job, metav1.CreateOptions{})
-			lim.Created(image, created, err)
-			if started[image] = err == nil; started[image] {
-				fmt.Println("created", created.Name)
-				go complete(ctx, client, created)
-			}
-		}
-		queue.Done(image)
+	for len(started) < len(images) {
+		key, _ := queue.Get()
+		reconcile(key)
+		queue.Done(key)
 	}
 	// Unordered output:
 	// created scan-nginx
@@ -85,6 +97,32 @@ func newFakeCluster() (*fake.Clientset, <-chan struct{}) {
 		return true, w, err
 	})
 	return client, watching
+}
+
+// Two finished Jobs are kept where the budget allows one, so the older goes early.
+func ExampleLimiter_Surplus() {
+	ctx, client := context.Background(), fake.NewSimpleClientset()
+	lim, err := limiter.New[string](limiter.Config{MaxKept: 1}, nil,
+		limiter.WithSurplusWake(func() { fmt.Println("there is a surplus") }))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, name := range []string{"scan-nginx", "scan-redis"} {
+		job, err := client.BatchV1().Jobs("scans").Create(ctx, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		lim.Handler().OnAdd(job, false) // as the informer would
+		lim.Report(job, lifecycle.Status{Phase: lifecycle.Succeeded, Action: lifecycle.Wait})
+	}
+
+	for _, job := range lim.Surplus() {
+		err := client.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, lifecycle.DeleteOptions(job))
+		fmt.Println("deleted", job.Name, err)
+	}
+	// Output:
+	// there is a surplus
+	// deleted scan-nginx <nil>
 }
 
 func ExampleParseConfig() {

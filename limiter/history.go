@@ -11,6 +11,9 @@ const (
 	// freeInterruptions is how many of a key's Jobs may be deleted under it before
 	// that counts as failing. Once is a person; every time is a loop.
 	freeInterruptions = 3
+	// maxUnsentDelays ends the doubling for creates that were never sent. They cost
+	// the API server nothing, and scans should resume soon after it does.
+	maxUnsentDelays = 3
 )
 
 // history holds a record for each key that has failed lately.
@@ -37,7 +40,7 @@ type record[K comparable] struct {
 	serial   uint64 // of the newest attempt that it tells of
 
 	failures      int
-	throttles     int // creates in a row that met a quota or a rate limit
+	delays        int // blameless failures in a row
 	interruptions int
 	hold          hold
 	wake          bool // when the timer fires
@@ -75,7 +78,7 @@ type failure struct {
 	node      string
 	avoidNode bool
 	hopeless  bool // another try will go the same way
-	throttled bool // it says nothing about the target
+	blameless bool // it says nothing about the target, so it delays the key and never parks it
 }
 
 // ask notes that key wants a scan of revision.
@@ -104,10 +107,10 @@ func (h *history[K]) mute(key K) {
 	}
 }
 
-// created ends key's run of throttled creates.
+// created ends key's run of blameless failures.
 func (h *history[K]) created(key K) {
 	if r := h.records[key]; r != nil {
-		r.throttles = 0
+		r.delays = 0
 	}
 }
 
@@ -125,16 +128,21 @@ func (h *history[K]) fail(a *attempt[K], f failure, at time.Time, cfg *Config) b
 		return false
 	}
 	r.describe(f)
-	if f.throttled {
-		r.throttles++
-	} else {
-		r.failures++
+	switch {
+	case f.reason == ReasonCreateNotSent:
+		r.delays = min(r.delays+1, maxUnsentDelays)
+		h.holdBack(r, backingOff, at, backoff(r.delays, cfg))
+		return false
+	case f.blameless:
+		r.delays++
+	default:
+		r.failures, r.delays = r.failures+1, 0
 	}
 	if r.deservesParking(f, cfg) {
 		h.holdBack(r, parked, at, cfg.ParkFor.Duration)
 		return true
 	}
-	h.holdBack(r, backingOff, at, backoff(r.failures+r.throttles, cfg))
+	h.holdBack(r, backingOff, at, backoff(r.failures+r.delays, cfg))
 	return false
 }
 
@@ -215,7 +223,7 @@ func (h *history[K]) recordFor(a *attempt[K]) *record[K] {
 		if a.prior != nil {
 			*r = *a.prior
 			r.avoid = slices.Clone(r.avoid)
-			r.hold, r.throttles = notHeld, 0
+			r.hold, r.delays = notHeld, 0
 		}
 		h.records[a.key] = r
 		h.held[notHeld]++
@@ -265,7 +273,7 @@ func (r *record[K]) describe(f failure) {
 
 // deservesParking gives even a hopeless failure a second try, in case the judgement was wrong.
 func (r *record[K]) deservesParking(f failure, cfg *Config) bool {
-	return !f.throttled && (r.failures >= cfg.ParkAfter || f.hopeless && r.failures >= 2)
+	return !f.blameless && (r.failures >= cfg.ParkAfter || f.hopeless && r.failures >= 2)
 }
 
 // backoff is the wait after the nth setback in a row.

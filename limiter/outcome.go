@@ -110,11 +110,12 @@ func (l *Limiter[K]) failedByCondition(j *job[K], c *batchv1.JobCondition) {
 // judgeDeleted gives an outcome to a Job that has gone without one.
 func (l *Limiter[K]) judgeDeleted(j *job[K]) {
 	switch {
-	case j.attempt == nil, j.failed, j.collected:
+	case j.attempt == nil, j.collected:
+	case j.complete && !j.reported && !j.unread && !j.explained: // even if it was shown too late, and counted as failed
+		l.jobSucceeded(j)
+	case j.failed:
 	case j.unread:
 		l.jobFailed(j, failure{reason: ReasonResultLost, message: fmt.Sprintf("Job %s was deleted before its result was stored", j.jobName)})
-	case j.complete && !j.reported:
-		l.jobSucceeded(j)
 	case !l.history.excuse(j.attempt, l.now, &l.cfg):
 		l.jobFailed(j, failure{reason: ReasonJobDeleted, message: fmt.Sprintf("Job %s is deleted each time before it gives a result; find out what deletes it", j.jobName)})
 	}

@@ -1,10 +1,7 @@
 package limiter
 
 import (
-	"errors"
 	"fmt"
-	"net/http"
-	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -22,6 +19,8 @@ type reservation[K comparable] struct {
 	answered bool    // Created has been called
 	job      *job[K] // what was created, if its UID is known
 	doubt    string  // the error of a create that may have worked
+	// outage says that doubt may tell of the API server, and nothing of the target.
+	outage bool
 	// presumed is the Job that the handler showed before Created was called.
 	presumed *job[K]
 
@@ -35,6 +34,8 @@ type reservations[K comparable] struct {
 	// lapsed has the unanswered ones that hold nothing, because their Job has been
 	// seen or their time is up. A late Created still has something to tell.
 	lapsed timeline[*reservation[K]]
+	// lastCreate is when a create last worked, for any key.
+	lastCreate time.Time
 }
 
 // Created takes the result of the create that followed an admission of key.
@@ -42,9 +43,12 @@ type reservations[K comparable] struct {
 //
 // If the Job was created, or may have been (a timeout, a server error, a broken
 // connection, AlreadyExists), the slot stays reserved until the handler shows
-// the Job, or ReservationTimeout passes. If the API server refused it, the slot
-// is freed and the key backs off. Either way the key is woken when it should try
-// again, so the host need not retry the error.
+// the Job, or ReservationTimeout passes. If the API server refused it, or it was
+// never sent (a dial, DNS or certificate error), the slot is freed and the key
+// backs off. Either way the key is woken when it should try again, so the host
+// need not retry the error. An outage of the API server parks no key.
+//
+// Wrap err with %w or not at all: an error of unknown type holds the slot.
 //
 // Without an admission, or a second time, it does nothing.
 func (l *Limiter[K]) Created(key K, job *batchv1.Job, err error) {
@@ -57,17 +61,18 @@ func (l *Limiter[K]) Created(key K, job *batchv1.Job, err error) {
 	delete(l.reservations.unanswered, key)
 	r.answered = true
 
-	if f, refused := refusalOf(err); refused {
+	if f, definite := definiteFailure(err); definite {
 		r.disown()
 		l.release(r)
 		l.countFailure(r.attempt, f, l.now)
 		return
 	}
 	if err != nil {
-		r.doubt = brief(err.Error())
+		r.doubt, r.outage = brief(err.Error()), !apierrors.IsAlreadyExists(err)
 		l.awaitAnyJob(r)
 		return
 	}
+	l.reservations.lastCreate = l.now
 	l.history.created(key)
 	if job == nil || job.Name == "" || job.UID == "" {
 		l.awaitAnyJob(r)
@@ -205,7 +210,8 @@ func (l *Limiter[K]) expireReservations() {
 }
 
 // neverSeen counts a create whose Job did not appear. The backoff runs from the
-// create, since the key has been waiting from then.
+// create, since the key has been waiting from then. An error counts against the
+// target only if another create has worked since.
 func (l *Limiter[K]) neverSeen(r *reservation[K], createdAt time.Time) {
 	advice := "check that the informer watches its namespace and labels"
 	if r.doubt != "" {
@@ -213,6 +219,7 @@ func (l *Limiter[K]) neverSeen(r *reservation[K], createdAt time.Time) {
 	}
 	f := failure{reason: ReasonJobNotSeen, message: brief(fmt.Sprintf("the informer did not show Job %s within %s; %s",
 		r.name, l.cfg.ReservationTimeout.Duration, advice))}
+	f.blameless = r.outage && l.reservations.lastCreate.Before(createdAt)
 	if j := r.job; j != nil {
 		if j.failed || j.collected {
 			return
@@ -220,29 +227,4 @@ func (l *Limiter[K]) neverSeen(r *reservation[K], createdAt time.Time) {
 		j.failed = true
 	}
 	l.countFailure(r.attempt, f, createdAt)
-}
-
-// refusalOf reports whether err proves that no Job of the name was stored.
-func refusalOf(err error) (failure, bool) {
-	if err == nil {
-		return failure{}, false
-	}
-	var status apierrors.APIStatus
-	if !errors.As(err, &status) || apierrors.IsAlreadyExists(err) {
-		return failure{}, false
-	}
-	const clientClosedRequest = 499 // from a proxy, which may have passed the request on
-	code := status.Status().Code
-	if code < http.StatusBadRequest || code >= clientClosedRequest || code == http.StatusRequestTimeout {
-		return failure{}, false
-	}
-	// A quota's refusal has no reason of its own, only these words.
-	message := err.Error()
-	quota := apierrors.IsForbidden(err) &&
-		(strings.Contains(message, "exceeded quota") || strings.Contains(message, "status unknown for quota"))
-	return failure{
-		reason:    ReasonCreateRefused,
-		message:   brief(message),
-		throttled: quota || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err),
-	}, true
 }

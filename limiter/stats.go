@@ -24,7 +24,7 @@ type Stats struct {
 
 	// Admissions counts the slots reserved.
 	Admissions uint64
-	// Failures counts failed Jobs and refused creates.
+	// Failures counts failed Jobs and failed creates, whoever was at fault.
 	Failures uint64
 	// ExpiredOffers counts wakes that no Acquire or Cancel answered in time. If it
 	// grows, the host's workers are behind, or it forgets to call Cancel.
@@ -56,7 +56,7 @@ func (l *Limiter[K]) Stats() Stats {
 // History is what is known of one key's failures. It is zero if there are none.
 type History struct {
 	// Failures counts those since the last success or new revision. A create
-	// that met a quota or a rate limit delays the key, but is not counted.
+	// that met a quota, a rate limit or an outage delays the key, but is not counted.
 	Failures int
 	// Parked says that the limiter has given up on the key until Due.
 	Parked bool

@@ -48,6 +48,7 @@ const (
 // Causes in a History, where no report has given a better one.
 const (
 	ReasonCreateRefused Reason = "CreateRefused" // the API server refused the Job
+	ReasonCreateNotSent Reason = "CreateNotSent" // the client could not reach the API server
 	ReasonJobNotSeen    Reason = "JobNotSeen"    // the handler did not show the Job within ReservationTimeout
 	ReasonJobFailed     Reason = "JobFailed"     // the Job failed
 	ReasonJobDeleted    Reason = "JobDeleted"    // the key's Jobs keep being deleted before they give a result
