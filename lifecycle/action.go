@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"time"
 )
@@ -71,7 +72,7 @@ func (s *scan) dispose(v verdict) (_ verdict, _ Action, recheck time.Time) {
 		}
 		timeout := after(ended, s.cfg.CollectTimeout.Duration)
 		if !s.reached(timeout) {
-			v.cause.detail += "; collecting failed: " + s.CollectErr.Error()
+			v.cause.detail += fmt.Sprint("; collecting failed: ", s.CollectErr)
 			return v, Collect, earliest(timeout, v.changes)
 		}
 		v = s.giveUp(v)

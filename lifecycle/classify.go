@@ -19,7 +19,8 @@ type Observation struct {
 	PodsKnown bool
 	// Node is the node that NodeOf names, if the host has it.
 	Node *corev1.Node
-	// NodeGone says that the host looked for that node, and there is none.
+	// NodeGone says that the host looked for that node, and there is none. If it
+	// can, the host should also look for a node with that hostname label.
 	NodeGone bool
 	// Events may hold any events. Those about the Job and its pods are read.
 	Events []*corev1.Event
@@ -124,8 +125,15 @@ func (s *scan) judgeWithoutPods() verdict {
 
 // overdue is when the Job controller should long have enforced the deadline.
 func (s *scan) overdue() time.Time {
-	deadline, _ := deadlineOf(s.Job)
-	return after(deadline, s.cfg.Grace.CacheLag.Duration)
+	start := latest(timeOf(s.Job.Status.StartTime))
+	if start.IsZero() && len(s.Pods) > 0 { // it had started by the time that it had a pod
+		start = latest(s.Pods[0].CreationTimestamp.Time)
+	}
+	length, ok := deadlineOf(s.Job)
+	if !ok || start.IsZero() {
+		return time.Time{}
+	}
+	return latest(start, activeSince(s.Job)).Add(length).Add(s.cfg.Grace.CacheLag.Duration)
 }
 
 // withDeadline ends a Job that is overdue.

@@ -65,7 +65,7 @@ type Grace struct {
 	// NodeNotReady is for a node that is not ready. The default is 3 minutes.
 	NodeNotReady metav1.Duration `json:"nodeNotReady,omitempty"`
 	// NodeLeaving is for a pod that waits to be scheduled to a node which is
-	// being removed. The default is 30 seconds.
+	// being removed, or to a hostname that the host cannot find. The default is 30 seconds.
 	NodeLeaving metav1.Duration `json:"nodeLeaving,omitempty"`
 	// CacheLag is how far the host's view of pods may trail its view of Jobs,
 	// or the Job controller the clock. The default is 30 seconds.

@@ -108,16 +108,22 @@ func jobEnd(job *batchv1.Job) time.Time {
 	return end
 }
 
-// deadlineOf returns when the Job controller will end the Job, and when a stall
-// has to be reported so that it is seen before then.
-func deadlineOf(job *batchv1.Job) (deadline, lastCall time.Time) {
+// deadlineOf returns how long the Job may be active, if that is limited.
+func deadlineOf(job *batchv1.Job) (length time.Duration, ok bool) {
 	seconds := ptr.Deref(job.Spec.ActiveDeadlineSeconds, -1)
-	if seconds < 0 || seconds > math.MaxInt32 || latest(timeOf(job.Status.StartTime)).IsZero() {
-		return time.Time{}, time.Time{}
+	if seconds < 0 || seconds > math.MaxInt32 {
+		return 0, false
 	}
-	length := time.Duration(seconds) * time.Second
-	deadline = activeSince(job).Add(length)
-	return deadline, deadline.Add(-min(deadlineMargin, length/4))
+	return time.Duration(seconds) * time.Second, true
+}
+
+// lastCall is when a stall has to be reported so that it is seen before the deadline.
+func lastCall(job *batchv1.Job) time.Time {
+	length, ok := deadlineOf(job)
+	if !ok {
+		return time.Time{}
+	}
+	return after(activeSince(job), length-min(deadlineMargin, length/4))
 }
 
 func timeOf(t *metav1.Time) time.Time {

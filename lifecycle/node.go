@@ -15,13 +15,18 @@ func (s *scan) pinnedTo(node string) bool {
 	return pinned != "" && pinned == node
 }
 
-// nodeGone believes the host, unless it may have looked up a hostname label as
-// if it were a node's name. Then the pod has to bear it out.
-func (s *scan) nodeGone() cause {
+// nodeNotFound is the host's word that the node is gone.
+func (s *scan) nodeNotFound() cause {
 	if !s.NodeGone || s.Node != nil || s.nodeName == "" {
 		return cause{}
 	}
-	gone := because(ReasonNodeGone, "node %s no longer exists", s.nodeName)
+	return because(ReasonNodeGone, "node %s no longer exists", s.nodeName)
+}
+
+// nodeGone believes the host, unless it may have looked up a hostname label as
+// if it were a node's name. Then the pod has to bear it out.
+func (s *scan) nodeGone() cause {
+	gone := s.nodeNotFound()
 	hostname, byHostname := pin.Of(&s.Job.Spec.Template.Spec)
 	switch {
 	case !byHostname:
@@ -38,10 +43,10 @@ func (s *scan) nodeGone() cause {
 	return cause{}
 }
 
-// matchesNoNode reports whether the scheduler found no node with the pod's
-// labels. Its message counts nodes by the first filter that each failed.
-// Cordons and taints are filtered before labels, so they settle nothing, while
-// any later filter shows that some node had them.
+// matchesNoNode reports whether the scheduler's refusal is one that a missing node
+// would give. Its message counts nodes by the first filter that each failed.
+// Cordons and taints are filtered before labels, so any node in the cluster may
+// add those, while a later filter shows that some node had the pod's labels.
 func matchesNoNode(pod *corev1.Pod) bool {
 	refusal := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse)
 	if refusal == nil || refusal.Reason != corev1.PodReasonUnschedulable || pod.Status.NominatedNodeName != "" {
@@ -49,11 +54,14 @@ func matchesNoNode(pod *corev1.Pod) bool {
 	}
 	filters, _, _ := strings.Cut(strings.ToLower(refusal.Message), "preemption:")
 	laterFilters := []string{"insufficient", "too many pods", "ports", "volume", "disk", "pod affinity", "anti-affinity", "topology spread"}
-	if slices.ContainsFunc(laterFilters, func(words string) bool { return strings.Contains(filters, words) }) {
-		return false
-	}
-	// A cordoned or starting node may be the very one, and may open at any moment.
-	return !strings.Contains(filters, "unschedulable") && !strings.Contains(filters, "node.kubernetes.io/")
+	return !slices.ContainsFunc(laterFilters, func(words string) bool { return strings.Contains(filters, words) })
+}
+
+// awaitsScheduler reports whether a pod is free to be placed, and has had no answer.
+func awaitsScheduler(pod *corev1.Pod) bool {
+	refusal := podCondition(pod, corev1.PodScheduled, corev1.ConditionFalse)
+	return pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0 &&
+		(refusal == nil || refusal.Reason == corev1.PodReasonSchedulerError)
 }
 
 // nodeStalls lists what the node has against a live pod.
@@ -66,6 +74,10 @@ func (s *scan) nodeStalls(pod *corev1.Pod) []stall {
 			gone.detail = quote(gone.detail, refusal.Reason, refusal.Message)
 		}
 		return []stall{{cause: gone, hopeless: true}}
+	}
+	if gone := s.nodeNotFound(); gone.found() && awaitsScheduler(pod) {
+		// If a node has the hostname label, the scheduler is about to show it.
+		return []stall{s.stalled(gone, latest(pod.CreationTimestamp.Time, activeSince(s.Job)), s.cfg.Grace.NodeLeaving.Duration)}
 	}
 	node := s.Node
 	if node == nil || s.nodeName == "" || node.Name != s.nodeName && node.Labels[corev1.LabelHostname] != s.nodeName {

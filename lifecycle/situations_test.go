@@ -230,7 +230,29 @@ var staleEvidence = map[string]situation{
 			w.pinByHostname("ip-10-0-0-1").pod(0)
 			w.NodeGone = true
 		},
-		want: "Pending Unschedulable Wait | after 5m0s: Stuck Unschedulable Delete",
+		want: "Pending NodeGone Wait | after 30s: Stuck NodeGone Delete",
+	},
+	"a hostname's node is gone, while others are cordoned or starting": {
+		build: func(w *world) {
+			w.pinByHostname("spot-1").pod(0).unschedulable("0/4 nodes are available: 1 node(s) were unschedulable, " +
+				"1 node(s) had untolerated taint {node.kubernetes.io/not-ready: }, 2 node(s) didn't match Pod's node affinity/selector.")
+			w.NodeGone = true
+		},
+		want: "Stuck NodeGone Delete",
+	},
+	"a copy of the Job from before it had a startTime, stalled": {
+		build: func(w *world) {
+			w.deadline(2 * minute).pod(0).unschedulable("Insufficient cpu")
+			w.Job.Status.StartTime = nil
+		},
+		want: "Pending Unschedulable Wait | after 1m50s: Stuck Unschedulable Delete",
+	},
+	"a copy of the Job from before it had a startTime, running": {
+		build: func(w *world) {
+			w.deadline(2*minute).boundPod(hour).with("scanner", running(hour))
+			w.Job.Status.StartTime = nil
+		},
+		now: hour, want: "Running Running Wait | after 2m30s: Failed DeadlineExceeded Delete",
 	},
 	"a hostname that is not the node's name, waiting for room": {
 		build: func(w *world) {

@@ -22,11 +22,10 @@ type stall struct {
 
 // stalled starts a grace period, never before the Job was last resumed.
 func (s *scan) stalled(c cause, since time.Time, grace time.Duration) stall {
-	_, lastCall := deadlineOf(s.Job)
 	if !since.IsZero() {
 		since = latest(since, activeSince(s.Job))
 	}
-	return stall{cause: c, due: earliest(after(since, grace), lastCall)}
+	return stall{cause: c, due: earliest(after(since, grace), lastCall(s.Job))}
 }
 
 func (s *scan) verdictOn(st stall, meanwhile Phase) verdict {

@@ -55,6 +55,7 @@ const (
 	// Wait: classify again when an object changes, or after RecheckAfter.
 	Wait Action = "Wait"
 	// Collect: store the result, then classify again with Collected or CollectErr set.
+	// After an error it stays Collect until RecheckAfter, so retry with a backoff.
 	Collect Action = "Collect"
 	// Delete: delete the Job with DeleteOptions.
 	Delete Action = "Delete"
