@@ -4,12 +4,14 @@ package main
 
 import (
 	"context"
-	"fmt"
+	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/scanjob/scanjob/examples/internal/cli"
+	"github.com/scanjob/scanjob/jobspec"
 	"github.com/scanjob/scanjob/placement"
 )
 
@@ -25,7 +27,8 @@ Examples:
   plan --live --config scanner.yaml --mode OnNode -o yaml | kubectl create -f -
 
 With no target, the pods of each controller are one target; a pod owned by a
-Node or by nothing is its own.
+Node or by nothing is its own. A target may start with its namespace, as in
+shop/pod/api.
 
 Exit status: 0, or 1 if --fail-on is met, or 2 on an error.`
 
@@ -49,7 +52,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.config, "config", "", "read a jobspec config from `FILE`; a stand-in scanner is added if it has none")
 	flags.BoolVar(&o.byImage, "by-image", false, "plan one scan for each distinct image and platform")
 	flags.BoolVar(&o.explain, "explain", false, "give every node's verdict on each target")
-	flags.StringVarP(&o.output, "output", "o", "", "`FORMAT` is wide (with messages), yaml (the Jobs) or json (the decisions)")
+	flags.StringVarP(&o.output, "output", "o", "", "`FORMAT` is table, wide (with messages), yaml (the Jobs) or json (the decisions)")
 	flags.StringVar(&o.failOn, "fail-on", "", "exit with 1 on this `OUTCOME`: skip, or wait for any scan that is not placed")
 }
 
@@ -62,7 +65,7 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 	if err != nil {
 		return err
 	}
-	cfg, err := readConfig(o.config)
+	cfg, err := cli.ReadConfig(o.config, jobspec.ParseConfig)
 	if err != nil {
 		return err
 	}
@@ -74,9 +77,7 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 	if err != nil {
 		return err
 	}
-	if cluster.Sample {
-		cli.Linef(streams.Err, "A built-in sample. Use -f FILE or --live for your own cluster, and --explain for the causes.")
-	}
+	o.note(streams.Err, cluster, cfg, targets, selection.needsPods())
 	out := newPrinter(o.output, o.explain, streams)
 	total, planErr := newPlanner(cluster.Nodes, cfg, o.explain).planAll(ctx, targets, out)
 	if err := out.finish(total); err != nil {
@@ -88,11 +89,24 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 	return total.check(o.failOn)
 }
 
+// note tells what the results alone would hide.
+func (o *options) note(w io.Writer, cluster cli.Snapshot, cfg jobspec.Config, targets []target, needsPods bool) {
+	if cluster.Sample {
+		cli.Linef(w, "A built-in sample. Use -f FILE or --live for your own cluster, and --explain for the causes.")
+	}
+	if needsPods && len(cluster.Pods) == 0 {
+		cli.Linef(w, "Note: %s has no pod%s.", cluster.Origin, inNamespace(cluster.Namespace))
+	}
+	if o.output == "yaml" && slices.ContainsFunc(targets, func(t target) bool { return lacksScanner(cfg, t.Mode) }) {
+		cli.Linef(w, "Note: where the config has no container for a scan, its Job runs a stand-in that scans nothing.")
+	}
+}
+
 // check validates the flags, folds their letter case, and returns the mode.
 func (o *options) check() (placement.Mode, error) {
 	var mode placement.Mode
 	var err error
-	if o.output, err = oneOf("--output", o.output, "wide", "yaml", "json"); err != nil {
+	if o.output, err = oneOf("--output", o.output, "table", "wide", "yaml", "json"); err != nil {
 		return "", err
 	}
 	if o.failOn, err = oneOf("--fail-on", o.failOn, "skip", "wait"); err != nil {
@@ -111,10 +125,12 @@ func oneOf[T ~string](flag, value string, allowed ...T) (T, error) {
 	if value == "" {
 		return "", nil
 	}
+	var names []string
 	for _, each := range allowed {
-		if strings.EqualFold(value, string(each)) {
+		if strings.EqualFold(strings.ReplaceAll(value, "-", ""), string(each)) {
 			return each, nil
 		}
+		names = append(names, string(each))
 	}
-	return "", cli.Usagef("%s %q: must be one of %s", flag, value, strings.Trim(fmt.Sprint(allowed), "[]"))
+	return "", cli.Usagef("%s %q: must be one of %s", flag, value, strings.Join(names, ", "))
 }

@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/scanjob/scanjob/examples/internal/cli"
 	"github.com/scanjob/scanjob/jobspec"
 	"github.com/scanjob/scanjob/placement"
 )
@@ -16,6 +15,8 @@ import (
 // result is the plan for one target. It is what -o json prints.
 type result struct {
 	Target string `json:"target"`
+	// Error says why the target could not be planned. Its Decision is then zero.
+	Error string `json:"error,omitempty"`
 	placement.Decision
 	Nodes []placement.NodeVerdict `json:"nodes,omitempty"`
 	job   *batchv1.Job
@@ -37,35 +38,38 @@ func newPlanner(nodes []*corev1.Node, cfg jobspec.Config, explain bool) planner 
 }
 
 // planAll goes on past a bad target, so that one does not hide the rest.
-func (p planner) planAll(ctx context.Context, targets []placement.Target, out printer) (coverage, error) {
+func (p planner) planAll(ctx context.Context, targets []target, out printer) (coverage, error) {
 	const mostErrors = 10
 	var total coverage
 	var errs []error
 	reported := map[string]bool{}
-	for _, target := range targets {
+	for _, t := range targets {
 		if err := ctx.Err(); err != nil {
 			return total, err
 		}
-		r, err := p.plan(target)
-		if err == nil {
-			err = out.print(r)
+		r, err := p.plan(t)
+		if err != nil {
+			r = result{Target: t.title, Error: err.Error()}
+			// A fault in the config comes up again with every target.
+			if !reported[r.Error] && len(errs) < mostErrors {
+				reported[r.Error] = true
+				errs = append(errs, cli.About(t.title, err))
+			}
 		}
-		total.add(target, r.Decision)
-		// A fault in the config comes up again with every target.
-		if err != nil && !reported[err.Error()] && len(errs) < mostErrors {
-			reported[err.Error()] = true
-			errs = append(errs, fmt.Errorf("%s: %w", r.Target, err))
+		total.add(t.Target, r.Decision)
+		if err := out.print(r); err != nil {
+			return total, err
 		}
 	}
 	return total, errors.Join(errs...)
 }
 
-func (p planner) plan(target placement.Target) (r result, err error) {
-	cfg := withScanner(p.cfg, target.Mode)
-	r.job, r.Decision, err = jobspec.Plan(target, p.nodesFor(target), cfg)
-	r.Target = title(target.Subject, r.Images)
+func (p planner) plan(t target) (r result, err error) {
+	cfg := withScanner(p.cfg, t.Mode)
+	r.Target = t.title
+	r.job, r.Decision, err = jobspec.Plan(t.Target, p.nodesFor(t.Target), cfg)
 	if err == nil && p.explain {
-		r.Nodes, err = jobspec.Survey(target, p.nodes, cfg)
+		r.Nodes, err = jobspec.Survey(t.Target, p.nodes, cfg)
 	}
 	return r, err
 }
@@ -88,29 +92,20 @@ func (p planner) nodesFor(target placement.Target) []*corev1.Node {
 	return named
 }
 
+func lacksScanner(cfg jobspec.Config, mode placement.Mode) bool {
+	return len(cfg.Template.Spec.Containers) == 0 && (mode == placement.OnNode || cfg.PerImage == nil)
+}
+
 // withScanner adds a stand-in where the config has no container for the mode,
 // so that a config of placement alone can be tried.
 func withScanner(cfg jobspec.Config, mode placement.Mode) jobspec.Config {
 	standIn := corev1.Container{Name: "scan", Image: "busybox:1.37", Command: []string{"uname", "-a"}}
 	switch {
-	case len(cfg.Template.Spec.Containers) > 0:
+	case !lacksScanner(cfg, mode):
 	case mode == placement.OnNode:
 		cfg.Template.Spec.Containers = []corev1.Container{standIn}
-	case cfg.PerImage == nil:
+	default:
 		cfg.PerImage = &standIn
 	}
 	return cfg
-}
-
-// title names a target as kubectl would, after its namespace.
-func title(subject corev1.ObjectReference, images []placement.Image) string {
-	if subject.Kind != "Image" {
-		return strings.TrimPrefix(subject.Namespace+"/"+strings.ToLower(subject.Kind)+"/"+subject.Name, "/")
-	}
-	image := subject.Name
-	if len(images) > 0 && images[0].Digest == image {
-		name, _, _ := strings.Cut(images[0].Name, "@")
-		image = name + "@" + image[:len("sha256:")+12]
-	}
-	return image + " (" + subject.FieldPath + ")"
 }

@@ -44,7 +44,7 @@ type tablePrinter struct {
 }
 
 func (p tablePrinter) print(r result) error {
-	cells := []string{r.Target, string(r.Outcome), nodeOf(r), tolerationsOf(r), string(r.Reason), r.Message}
+	cells := []string{r.Target, cmp.Or(string(r.Outcome), "Error"), nodeOf(r), tolerationsOf(r), string(r.Reason), cmp.Or(r.Error, r.Message)}
 	p.table.Row(cells[:p.columns]...)
 	return nil
 }
@@ -73,10 +73,21 @@ func tolerationsOf(r result) string {
 	return strings.Join(slices.Compact(keys), ",")
 }
 
+func headline(r result) string {
+	if r.Error != "" {
+		return r.Target + ": Error: " + r.Error
+	}
+	return fmt.Sprintf("%s: %s (%s): %s", r.Target, r.Outcome, r.Reason, r.Message)
+}
+
 type explainPrinter struct{ out io.Writer }
 
 func (p explainPrinter) print(r result) error {
-	cli.Linef(p.out, "%s: %s (%s): %s", r.Target, r.Outcome, r.Reason, r.Message)
+	cli.Linef(p.out, "%s", headline(r))
+	if r.Error != "" {
+		_, err := fmt.Fprintln(p.out)
+		return err
+	}
 	for _, image := range r.Images {
 		cli.Linef(p.out, "container %s: %s", image.Container, image.Reference)
 	}
@@ -107,7 +118,7 @@ type jobPrinter struct{ streams cli.Streams }
 
 func (p jobPrinter) print(r result) error {
 	if r.job == nil {
-		cli.Linef(p.streams.Err, "%s: %s (%s): %s", r.Target, r.Outcome, r.Reason, r.Message)
+		cli.Linef(p.streams.Err, "%s", headline(r))
 		return nil
 	}
 	for _, warning := range r.Warnings {

@@ -15,8 +15,15 @@ import (
 	"github.com/scanjob/scanjob/placement"
 )
 
-// name is a target as the command line gives it. Its kind is in lower case.
-type name struct{ kind, name string }
+// name is a target as the command line gives it. Its kind is in lower case,
+// and an empty namespace stands for any.
+type name struct{ namespace, kind, name string }
+
+// target is one scan to plan, and what the output calls it.
+type target struct {
+	placement.Target
+	title string
+}
 
 // selection is what the command line asks to plan.
 type selection struct {
@@ -31,11 +38,10 @@ func parseSelection(args []string, mode placement.Mode, byImage bool) (selection
 	}
 	s := selection{mode: mode, byImage: byImage}
 	for _, arg := range args {
-		kind, rest, _ := strings.Cut(arg, "/")
-		if kind == "" || rest == "" || strings.Contains(rest, "/") {
-			return selection{}, cli.Usagef("target %q is not of the form pod/NAME or node/NAME; a file goes after -f, a namespace after -n", arg)
+		n, err := parseName(arg)
+		if err != nil {
+			return selection{}, err
 		}
-		n := name{kind: canonicalKind(kind), name: rest}
 		if mode == placement.OnNode && n.kind != "node" {
 			return selection{}, cli.Usagef("--mode OnNode scans nodes, and %s is not one", arg)
 		}
@@ -43,7 +49,22 @@ func parseSelection(args []string, mode placement.Mode, byImage bool) (selection
 			s.names = append(s.names, n)
 		}
 	}
+	if !s.needsPods() && mode != placement.OnNode && (byImage || mode != "") {
+		return selection{}, cli.Usagef("the targets are all nodes, and the flags ask for image scans: name a pod or a controller instead")
+	}
 	return s, nil
+}
+
+func parseName(arg string) (name, error) {
+	parts := strings.Split(arg, "/")
+	switch {
+	case slices.Contains(parts, ""):
+	case len(parts) == 2:
+		return name{kind: canonicalKind(parts[0]), name: parts[1]}, nil
+	case len(parts) == 3 && canonicalKind(parts[1]) != "node":
+		return name{namespace: parts[0], kind: canonicalKind(parts[1]), name: parts[2]}, nil
+	}
+	return name{}, cli.Usagef("target %q is not of the form pod/NAME, NAMESPACE/pod/NAME or node/NAME; a file goes after -f", arg)
 }
 
 // canonicalKind takes kubectl's short names, plurals and groups.
@@ -58,23 +79,26 @@ func (s selection) needsPods() bool {
 }
 
 // targets returns the image scans, then the node scans.
-func (s selection) targets(cluster cli.Snapshot) ([]placement.Target, error) {
+func (s selection) targets(cluster cli.Snapshot) ([]target, error) {
 	workloads, nodes, err := s.resolve(cluster)
 	if err != nil {
 		return nil, err
 	}
 	mode := cmp.Or(s.mode, placement.ImageLocal)
-	var targets []placement.Target
+	var targets []target
 	if s.byImage {
-		targets = placement.ByImage(mode, slices.Concat(slices.Collect(maps.Values(workloads))...), cluster.Nodes)
+		for _, t := range placement.ByImage(mode, slices.Concat(slices.Collect(maps.Values(workloads))...), cluster.Nodes) {
+			targets = append(targets, target{t, imageTitle(t)})
+		}
+		slices.SortStableFunc(targets, func(a, b target) int { return cmp.Compare(a.title, b.title) })
 	} else {
 		for _, subject := range slices.SortedFunc(maps.Keys(workloads), compareSubjects) {
-			targets = append(targets, placement.Target{Mode: mode, Subject: subject, Pods: workloads[subject]})
+			targets = append(targets, target{placement.Target{Mode: mode, Subject: subject, Pods: workloads[subject]}, title(subject)})
 		}
 	}
 	for _, node := range slices.Sorted(slices.Values(nodes)) {
 		subject := corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node}
-		targets = append(targets, placement.Target{Mode: placement.OnNode, Subject: subject, Node: node})
+		targets = append(targets, target{placement.Target{Mode: placement.OnNode, Subject: subject, Node: node}, title(subject)})
 	}
 	return targets, nil
 }
@@ -83,11 +107,11 @@ type workloads map[corev1.ObjectReference][]*corev1.Pod
 
 func (s selection) resolve(cluster cli.Snapshot) (_ workloads, nodes []string, _ error) {
 	found := workloads{}
+	withNodes := len(s.names) == 0 && (s.mode == placement.OnNode || s.mode == "" && !s.byImage)
+	if !withNodes && cluster.Unread[cli.Pods] != nil {
+		return nil, nil, noneOf(cluster, cli.Pods)
+	}
 	if len(s.names) == 0 {
-		withNodes := s.mode == placement.OnNode || s.mode == "" && !s.byImage
-		if !withNodes && cluster.Unread[cli.Pods] != nil {
-			return nil, nil, noneOf(cluster, cli.Pods)
-		}
 		for _, pod := range cluster.Pods {
 			subject := workloadOf(pod)
 			found[subject] = append(found[subject], pod)
@@ -102,13 +126,23 @@ func (s selection) resolve(cluster cli.Snapshot) (_ workloads, nodes []string, _
 			nodes = append(nodes, n.name)
 			continue
 		}
+		if n.namespace != "" && cluster.Namespace != "" && n.namespace != cluster.Namespace {
+			return nil, nil, cli.Usagef("%s/%s/%s is outside the namespace that -n names", n.namespace, n.kind, n.name)
+		}
 		matched := n.match(cluster.Pods)
 		if len(matched) == 0 {
-			return nil, nil, fmt.Errorf("%s has no pod of %s/%s in namespace %s", cluster.Origin, n.kind, n.name, cmp.Or(cluster.Namespace, "(any)"))
+			return nil, nil, fmt.Errorf("%s has no pod of %s/%s%s", cluster.Origin, n.kind, n.name, inNamespace(cmp.Or(n.namespace, cluster.Namespace)))
 		}
 		maps.Copy(found, matched)
 	}
 	return found, nodes, nil
+}
+
+func inNamespace(namespace string) string {
+	if namespace == "" {
+		return ""
+	}
+	return " in namespace " + namespace
 }
 
 func (n name) match(pods []*corev1.Pod) workloads {
@@ -121,7 +155,7 @@ func (n name) match(pods []*corev1.Pod) workloads {
 		isSubject := canonicalKind(subject.Kind) == n.kind && subject.Name == n.name
 		isItsDeployment := n.kind == "deployment" && subject.Kind == "ReplicaSet" &&
 			subject.Name == n.name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-		if isSubject || isItsDeployment {
+		if (isSubject || isItsDeployment) && (n.namespace == "" || n.namespace == pod.Namespace) {
 			matched[subject] = append(matched[subject], pod)
 		}
 	}

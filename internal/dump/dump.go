@@ -14,16 +14,16 @@
 package dump
 
 import (
+	"errors"
+	"fmt"
 	"io"
-	"reflect"
-	"strconv"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 )
+
+const whatToPass = `pass the whole output of "kubectl get" with "-o json" or "-o yaml", as in "kubectl get nodes,pods -A -o json"`
 
 // Objects is what a dump holds, in its order.
 type Objects struct {
@@ -47,52 +47,16 @@ func (o *Objects) Add(obj runtime.Object) {
 	}
 }
 
-// Read returns the objects of a dump, or none and an error. An object that is
-// there twice is returned once: the copy with the higher resource version, or
-// else the later one. A dump that holds none of the four kinds is not an error.
+// Read returns the objects of a dump, each once as [Set] keeps them, or none
+// and an error. A dump that holds none of the four kinds is not an error.
 func Read(r io.Reader) (Objects, error) {
-	var all []runtime.Object
-	position := map[identity]int{}
-	err := Each(r, func(obj runtime.Object) {
-		id := identify(obj)
-		i, seen := position[id]
-		switch {
-		case !seen || id.name == "":
-			position[id] = len(all)
-			all = append(all, obj)
-		case !isOlder(obj, all[i]):
-			all[i] = obj
-		}
-	})
+	var set Set
+	err := Each(r, set.Add)
+	if errors.As(err, new(FormatError)) {
+		err = fmt.Errorf("%w; %s", err, whatToPass)
+	}
 	if err != nil {
 		return Objects{}, err
 	}
-	var objects Objects
-	for _, obj := range all {
-		objects.Add(obj)
-	}
-	return objects, nil
-}
-
-type identity struct {
-	kind            reflect.Type
-	namespace, name string
-	uid             types.UID
-}
-
-// identify tells a Job or pod from an earlier one of its name. A node is known
-// by name alone, as pods refer to it.
-func identify(obj runtime.Object) identity {
-	meta := obj.(metav1.Object)
-	id := identity{kind: reflect.TypeOf(obj), name: meta.GetName()}
-	if _, isNode := obj.(*corev1.Node); !isNode {
-		id.namespace, id.uid = meta.GetNamespace(), meta.GetUID()
-	}
-	return id
-}
-
-func isOlder(a, b runtime.Object) bool {
-	versionA, errA := strconv.ParseUint(a.(metav1.Object).GetResourceVersion(), 10, 64)
-	versionB, errB := strconv.ParseUint(b.(metav1.Object).GetResourceVersion(), 10, 64)
-	return errA == nil && errB == nil && versionA < versionB
+	return set.Objects(), nil
 }

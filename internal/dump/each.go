@@ -14,16 +14,18 @@ import (
 	"github.com/scanjob/scanjob/internal/decode"
 )
 
-const (
-	whatToPass = `pass the whole output of "kubectl get" with "-o json" or "-o yaml", as in "kubectl get nodes,pods -A -o json"`
-
-	maxBadObjects = 20
-)
+const maxBadObjects = 20
 
 var (
 	errTooManyBad = errors.New("the rest was not read")
 	kindName      = regexp.MustCompile(`^[A-Za-z0-9-]*$`)
 )
+
+// FormatError says that the input is no dump, or only part of one. The caller
+// knows which kinds it needs, and so adds what to pass instead.
+type FormatError struct{ cause error }
+
+func (e FormatError) Error() string { return e.cause.Error() }
 
 // Each calls visit with each *corev1.Node, *corev1.Pod, *batchv1.Job and
 // *corev1.Event of a dump, repeats included. It keeps none of them, and they
@@ -39,9 +41,9 @@ func Each(r io.Reader, visit func(runtime.Object)) error {
 	case errors.Is(err, errTooManyBad):
 		w.problems = append(w.problems, err)
 	case err != nil:
-		w.problems = append(w.problems, fmt.Errorf("%w; %s", err, whatToPass))
+		return FormatError{utilerrors.NewAggregate(append(w.problems, err))}
 	case w.documents == 0:
-		return errors.New("the input is empty; " + whatToPass)
+		return FormatError{errors.New("the input is empty")}
 	}
 	return utilerrors.NewAggregate(w.problems)
 }

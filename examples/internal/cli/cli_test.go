@@ -52,7 +52,8 @@ func TestExitStatus(t *testing.T) {
 		"success":            {},
 		"help":               {args: []string{"--help"}, says: "--kubeconfig FILE"},
 		"unknown flag":       {args: []string{"--nope"}, status: 2, says: "Run 'demo --help'"},
-		"empty value":        {args: []string{"-f", ""}, status: 2, says: "--filename needs a value"},
+		"empty value":        {args: []string{"-f", ""}, status: 2, says: "needs a value"},
+		"empty context":      {args: []string{"--context="}, status: 2, says: "--context needs a value"},
 		"file and cluster":   {args: []string{"-f", "x", "--live"}, status: 2, says: "one or the other"},
 		"one and all":        {args: []string{"-n", "a", "-A"}, status: 2, says: "one or the other"},
 		"bad namespace":      {args: []string{"-n", "a/b"}, status: 2, says: "not the name of a namespace"},
@@ -108,6 +109,32 @@ func TestReadDump(t *testing.T) {
 	require.Equal(t, []string{"web"}, podNames(s))
 	assert.Nil(t, s.Pods[0].Labels)
 	assert.Empty(t, s.Nodes)
+}
+
+func TestReadSeveralDumps(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "more.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(`[{kind: Pod, metadata: {name: db, namespace: bank}}, {kind: Pod, metadata: {name: mail}}]`), 0o600))
+	var source cli.Source
+	flags := pflag.NewFlagSet("demo", pflag.ContinueOnError)
+	source.AddFlags(flags)
+	require.NoError(t, flags.Parse([]string{"-f", "-", "-f", path, "-f", "-"}))
+
+	s, err := source.Read(context.Background(), strings.NewReader(twoNamespaces), cli.Request{Kinds: []cli.Kind{cli.Nodes, cli.Pods}})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"web", "db", "mail"}, podNames(s))
+	assert.Equal(t, "standard input + "+path, s.Origin)
+	assert.Empty(t, s.Unread)
+}
+
+func TestOnlyWhatIsNoDumpGetsAdvice(t *testing.T) {
+	read := func(text string) error {
+		_, err := cli.Source{File: "-"}.Read(context.Background(), strings.NewReader(text), cli.Request{Kinds: []cli.Kind{cli.Jobs}})
+		return err
+	}
+	assert.EqualError(t, read(""), "standard input: the input is empty\npass the output of: kubectl get jobs -A -o json")
+	assert.EqualError(t, read("- {kind: Job, metadata: {name: a}, spec: 1}\n- {kind: Job, metadata: {name: b}, spec: 2}"),
+		`standard input: Job "a": spec: want a map of keys and values, got "1" (line 1)
+standard input: Job "b": spec: want a map of keys and values, got "2" (line 2)`)
 }
 
 // serve starts a mock API server, and returns a source that reads it.

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 )
 
 // Exit statuses. A command that did its work exits with 0.
@@ -49,6 +50,23 @@ func Usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // Foundf returns an error that makes the command exit with StatusFound.
 func Foundf(format string, args ...any) error { return foundError{fmt.Errorf(format, args...)} }
+
+// About returns err with each of its faults on a line that starts with subject,
+// or nil for nil.
+func About(subject string, err error) error {
+	if err == nil {
+		return nil
+	}
+	faults := []error{err}
+	if all, ok := err.(utilerrors.Aggregate); ok { //nolint:errorlint // Splitting a wrapped one would lose the wrapper's words.
+		faults = all.Errors()
+	}
+	var lines []error
+	for _, fault := range faults {
+		lines = append(lines, fmt.Errorf("%s: %w", subject, fault))
+	}
+	return errors.Join(lines...)
+}
 
 // Main runs the command as the process, and exits.
 func (c Command) Main() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -23,11 +24,15 @@ func Linef(w io.Writer, format string, args ...any) {
 }
 
 // Table prints aligned columns, as kubectl does.
-type Table struct{ w *tabwriter.Writer }
+type Table struct {
+	w   *tabwriter.Writer
+	out *bufio.Writer // tabwriter makes a write of every cell and gap
+}
 
 // NewTable starts a table. Nothing is written before Flush.
 func NewTable(w io.Writer, headings ...string) *Table {
-	t := &Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)}
+	out := bufio.NewWriter(w)
+	t := &Table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), out}
 	t.Row(headings...)
 	return t
 }
@@ -42,7 +47,7 @@ func (t *Table) Row(cells ...string) {
 }
 
 // Flush writes the table.
-func (t *Table) Flush() error { return t.w.Flush() }
+func (t *Table) Flush() error { return cmp.Or(t.w.Flush(), t.out.Flush()) }
 
 // JSON prints v indented. Whatever a terminal would act on is escaped, so the
 // text reads back unchanged.

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +29,9 @@ const (
 
 // Source holds the flags that say where objects come from.
 type Source struct {
+	// File is the first dump that -f names, and MoreFiles are any others.
 	File          string
+	MoreFiles     []string
 	Kubeconfig    string
 	Context       string
 	Live          bool
@@ -43,7 +42,7 @@ type Source struct {
 
 // AddFlags registers the source's flags.
 func (s *Source) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVarP(&s.File, "filename", "f", "", "read the output of 'kubectl get -o yaml|json' from `FILE`, or - for standard input")
+	flags.VarP(filesFlag{s}, "filename", "f", "read the output of 'kubectl get -o yaml|json' from `FILE`, or - for standard input; may be repeated")
 	flags.BoolVar(&s.Live, "live", false, "read the cluster of the current kubeconfig; nothing is written to it")
 	flags.StringVar(&s.Kubeconfig, "kubeconfig", "", "read the cluster that this kubeconfig `FILE` names")
 	flags.StringVar(&s.Context, "context", "", "read the cluster of the kubeconfig context with this `NAME`")
@@ -65,14 +64,15 @@ type Request struct {
 	Optional []Kind
 	// Selectors narrow a kind by its labels.
 	Selectors map[Kind]labels.Selector
-	// Slim, if set, may strip each object in place before it is kept.
+	// Slim, if set, may strip each object in place before it is kept. It must
+	// leave the name, namespace, UID and resource version.
 	Slim func(runtime.Object)
 }
 
 // Snapshot is what was read.
 type Snapshot struct {
 	dump.Objects
-	// Origin names the source for a person: a file, "the cluster" or "the built-in sample".
+	// Origin names the source for a person: the files, "the cluster" or "the built-in sample".
 	Origin string
 	// Sample and Live say which source it was. With neither, it was a file.
 	Sample, Live bool
@@ -88,22 +88,10 @@ func (s Source) Read(ctx context.Context, stdin io.Reader, req Request) (Snapsho
 	if err := s.validate(); err != nil {
 		return Snapshot{}, err
 	}
-	switch {
-	case s.IsLive():
+	if s.IsLive() {
 		return s.readCluster(ctx, req)
-	case s.File == "":
-		snapshot, err := s.readDump(bytes.NewReader(req.Sample), "the built-in sample", req)
-		snapshot.Sample = true
-		return snapshot, err
-	case s.File == "-":
-		return s.readDump(stdin, "standard input", req)
 	}
-	file, err := os.Open(s.File)
-	if err != nil {
-		return Snapshot{}, err
-	}
-	defer file.Close()
-	return s.readDump(file, s.File, req)
+	return s.readDumps(stdin, req)
 }
 
 func (s Source) validate() error {
@@ -121,31 +109,9 @@ func (s Source) validate() error {
 	return nil
 }
 
-func (s Source) readDump(r io.Reader, origin string, req Request) (Snapshot, error) {
-	snapshot := Snapshot{Origin: origin, Namespace: s.Namespace, Unread: map[Kind]error{}}
-	for _, kind := range req.Kinds {
-		snapshot.Unread[kind] = fmt.Errorf("%s holds no %s", origin, kind)
-	}
-	kept := distinct{position: map[identity]int{}}
-	err := dump.Each(r, func(obj runtime.Object) {
-		kind, meta := identify(obj)
-		delete(snapshot.Unread, kind)
-		if req.wants(kind, meta) && (s.Namespace == "" || kind == Nodes || meta.Namespace == s.Namespace) {
-			kept.add(obj, req.slim)
-		}
-	})
-	if err != nil {
-		return Snapshot{}, fmt.Errorf("%s: %w\npass the output of: %s", origin, err, req.DumpCommand())
-	}
-	for _, entry := range kept.entries {
-		snapshot.Add(entry.obj)
-	}
-	return snapshot, nil
-}
-
-func (r Request) wants(kind Kind, meta *metav1.ObjectMeta) bool {
+func (r Request) wants(kind Kind, meta metav1.Object) bool {
 	selector := r.Selectors[kind]
-	return slices.Contains(r.Kinds, kind) && (selector == nil || selector.Matches(labels.Set(meta.Labels)))
+	return slices.Contains(r.Kinds, kind) && (selector == nil || selector.Matches(labels.Set(meta.GetLabels())))
 }
 
 // DumpCommand is the kubectl command that gives all that is requested.
