@@ -22,10 +22,10 @@ func (f *filter) cause(node *corev1.Node, o obstacle) string {
 	case none:
 		return "can run the scan"
 	case osMismatch:
-		return fmt.Sprintf("%s and the scanner needs %s; it takes a scanner and an os setting of its own", describeLabel(node, corev1.LabelOSStable), f.os)
+		return explainLabel(node, corev1.LabelOSStable, "the scanner needs "+f.os, "it takes a scanner and an os setting of its own")
 	case architectureMismatch:
-		return fmt.Sprintf("%s and the scan needs %s; list in architectures all that the scanner runs on",
-			describeLabel(node, corev1.LabelArchStable), strings.Join(f.architectures, " or "))
+		return explainLabel(node, corev1.LabelArchStable, "the scan needs "+strings.Join(f.architectures, " or "),
+			"list in architectures all that the scanner runs on")
 	case virtualNode:
 		return fmt.Sprintf("is a virtual node (%s), with no host or image cache to share; scan its images from a registry", cmp.Or(f.virtualMark(node), taints))
 	case affinityMismatch:
@@ -55,11 +55,11 @@ func (f *filter) cause(node *corev1.Node, o obstacle) string {
 	}
 }
 
-func describeLabel(node *corev1.Node, key string) string {
+func explainLabel(node *corev1.Node, key, need, cure string) string {
 	if value := node.Labels[key]; value != "" {
-		return "runs " + value
+		return fmt.Sprintf("runs %s and %s; %s", value, need, cure)
 	}
-	return "has no " + key + " label"
+	return fmt.Sprintf("has no %s label and %s; label the node, as its kubelet does", key, need)
 }
 
 // taintsCausing lists the taints behind an obstacle, and says if any is denied.

@@ -62,3 +62,17 @@ func TestSubjectThatIsLeftOut(t *testing.T) {
 		assert.Equal(t, want, subject.Kind+"/"+subject.Name)
 	}
 }
+
+func TestHalfFilledNodes(t *testing.T) {
+	unlabelled := func(key string) pt.NodeOption { return func(node *corev1.Node) { delete(node.Labels, key) } }
+	checkAll(t, map[string]situation{
+		"a taint with no key": {target: nodeScan("n"), nodes: n(pt.Taint("", "", noSchedule)), want: "Skip UntoleratedTaint"},
+		"no OS": {
+			target: nodeScan("n"), nodes: n(unlabelled(corev1.LabelOSStable)), want: "Skip OSMismatch", says: list(corev1.LabelOSStable, "label the node"),
+		},
+		"no architecture": {
+			target: nodeScan("n"), nodes: n(unlabelled(corev1.LabelArchStable)), cfg: placement.Config{Architectures: list("amd64")},
+			want: "Skip ArchitectureMismatch", says: list(corev1.LabelArchStable, "label the node"),
+		},
+	})
+}

@@ -60,7 +60,8 @@ func (g *gate) obstacleOf(taint *corev1.Taint) (_ obstacle, derived bool) {
 	case tolerations.Transient:
 		return transientObstacle(taint.Key), false
 	default:
-		if (tolerations.Tolerates(g.derivable, *taint) || tolerations.Tolerates(g.wildcards, *taint)) && !g.policy.Denies(*taint) {
+		// No toleration names an empty key, since that would be a wildcard.
+		if (tolerations.Tolerates(g.derivable, *taint) || tolerations.Tolerates(g.wildcards, *taint)) && !g.policy.Denies(*taint) && taint.Key != "" {
 			return none, true
 		}
 		return untoleratedTaint, false
