@@ -23,6 +23,7 @@ var formsOfPoolAndGPU = map[string]string{
 	"mixed list":              "- pool=scans:NoSchedule\n- {key: gpu, operator: Exists}",
 	"JSON":                    `[{"key":"pool","operator":"Equal","value":"scans","effect":"NoSchedule"},{"key":"gpu","operator":"Exists"}]`,
 	"JSON in a shell's quote": `'[{"key":"pool","operator":"Equal","value":"scans","effect":"NoSchedule"},{"key":"gpu","operator":"Exists"}]'`,
+	"JSON with comments":      `/* ours */ ["pool=scans:NoSchedule", /* and */ "gpu", // last` + "\n]",
 	"YAML":                    "- key: pool\n  operator: Equal\n  value: scans\n  effect: NoSchedule\n- key: gpu\n  operator: Exists",
 	"YAML in another case":    "- KEY: pool\n  Operator: EQUAL\n  Value: scans\n  Effect: noschedule\n- Key: gpu\n  operator: exists",
 	"YAML with its heading":   "tolerations:\n- {key: pool, operator: Equal, value: scans, effect: NoSchedule}\n- {key: gpu, operator: Exists}",
@@ -50,7 +51,7 @@ func TestParseReadsEveryFormAlike(t *testing.T) {
 
 func TestParseValues(t *testing.T) {
 	for text, want := range map[string][]corev1.Toleration{
-		"": nil, " \n": nil, "# none": nil, "[]": nil, "{}": nil, "null": nil, `""`: nil, "tolerations:": nil,
+		"": nil, " \n": nil, "# none": nil, "[]": nil, "{}": nil, "null": nil, "NULL # none": nil, `""`: nil, "tolerations:": nil,
 
 		// Reported against another operator, where this gave a third, made of both.
 		"a=1,b=2": {{Key: "a", Operator: "Equal", Value: "1"}, {Key: "b", Operator: "Equal", Value: "2"}},
@@ -87,6 +88,7 @@ func TestParseNamesMistakes(t *testing.T) {
 		":NoSchedule":                    {"{operator: Exists}"},
 		"*":                              {"{operator: Exists}"},
 		"key=gpu,operator=Exists":        {`a taint named "operator"`},
+		"key=gpu,value=a100":             {`a taint named "value"`},
 		"a/b/c,d=e!":                     {"tolerations[0].key", "tolerations[1].value"},
 		"kye: gpu":                       {"tolerations[0].kye", `"key"`},
 		"- key: a\n  Key: b":             {"tolerations[0].key", "twice"},

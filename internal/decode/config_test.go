@@ -99,13 +99,14 @@ func TestOrdinaryFormsReadAsTheCleanOne(t *testing.T) {
 	tabbed, err := json.MarshalIndent(cleanSettings(), "", "\t")
 	require.NoError(t, err)
 	forms := map[string]string{
-		"YAML":             cleanYAML,
-		"upper case":       regexp.MustCompile(`(?m)^[- ]*\w+:|Exists|NoSchedule|IfNotPresent|true|1h30m`).ReplaceAllStringFunc(cleanYAML, strings.ToUpper),
-		"quoted by Helm":   strings.NewReplacer("3\n", "\"3\"\njitter: \"\"\n", "true", `"true"`, "1h30m", `"5400"`).Replace(cleanYAML),
-		"JSON":             string(compact),
-		"JSON with tabs":   strings.ReplaceAll(string(tabbed), "/", `\/`),
-		"JSON, commented":  strings.Replace(string(tabbed), "{", "{ // ours\n# really\n", 1),
-		"JSON, last comma": strings.TrimSuffix(string(compact), "}") + ",}",
+		"YAML":                  cleanYAML,
+		"upper case":            regexp.MustCompile(`(?m)^[- ]*\w+:|Exists|NoSchedule|IfNotPresent|true|1h30m`).ReplaceAllStringFunc(cleanYAML, strings.ToUpper),
+		"quoted by Helm":        strings.NewReplacer("3\n", "\"3\"\njitter: \"\"\n", "true", `"true"`, "1h30m", `"5400"`).Replace(cleanYAML),
+		"JSON":                  string(compact),
+		"JSON with tabs":        strings.ReplaceAll(string(tabbed), "/", `\/`),
+		"JSON, commented":       strings.Replace(string(tabbed), "{", "{ // ours\n# really\n", 1),
+		"JSON, as in an editor": "/* ours,\n * really **/" + strings.NewReplacer("{\n", "{ /**/\n", `two\n"`, `two\n", // last`).Replace(string(tabbed)),
+		"JSON, last comma":      strings.TrimSuffix(string(compact), "}") + ",}",
 	}
 	for form, text := range forms {
 		indented := func(by string) string { return by + strings.ReplaceAll(text, "\n", "\n"+by) }
@@ -122,6 +123,7 @@ func TestOrdinaryFormsReadAsTheCleanOne(t *testing.T) {
 			"indented markers": "  ---\n" + indented("  ") + "\n  ---",
 			"Go raw string":    "\n" + indented("\t\t") + "\n\t",
 			"last line a tab":  text + "\n\t",
+			"stray tabs":       "\t# note\n" + strings.Replace(text, "\n", "\n\t \n\t# note\n", 2),
 		} {
 			t.Run(form+"/"+variant, func(t *testing.T) { require.Equal(t, cleanSettings(), read(t, text)) })
 		}
@@ -145,9 +147,14 @@ func TestValues(t *testing.T) {
 		"max: 3.0": {Max: 3}, "max: 1e+06": {Max: 1e6}, "max: 1_000": {Max: 1000}, "max: 0x10": {Max: 16},
 		"max: ' 07 '": {Max: 7}, "max: -2": {Max: -2}, "max: 09": {Max: 9},
 		"jitter: '0.25'": {Jitter: 0.25}, "paused: Yes": {inlined: inlined{true}}, "paused: 'off'": {},
-		"word: all":    {Word: "ALL"},
-		"port: '8080'": {Port: ptr.To(intstr.FromInt32(8080))},
-		"port: http":   {Port: ptr.To(intstr.FromString("http"))},
+		"word: ' all '": {Word: "ALL"},
+		"port: '8080'":  {Port: ptr.To(intstr.FromInt32(8080))},
+		"port: http":    {Port: ptr.To(intstr.FromString("http"))},
+
+		"container: {securityContext: {capabilities: {drop: [all]}}}": {Container: &corev1.Container{
+			SecurityContext: &corev1.SecurityContext{Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}},
+		}},
+		"container:\n  args:\n  - |\n    a\n    \t\n    \t# b\n": {Container: &corev1.Container{Args: []string{"a\n\t\n\t# b\n"}}},
 
 		"volumes: [{secret: {defaultMode: 0644}}]": {Volumes: secret(0o644)},
 		"volumes: [{secret: {defaultMode: 420}}]":  {Volumes: secret(0o644)},
@@ -213,6 +220,10 @@ var mistakes = map[string]string{
 	"max: 1e999999999":                 "want a whole number",
 	"max: 3000000000":                  "out of range",
 	"max: 010":                         "octal or decimal",
+	"max: +010":                        "octal or decimal",
+	"{}\n/* note *":                    "line 2: a comment is not closed",
+	"{\"raw\": [1, // a\n'b']}":        "not valid JSON: line 2",
+	"max: 01_0":                        "octal or decimal",
 	"max: [1]":                         "max: want a single value, got a list",
 	"max: {{ .Values.max }}":           "max: want a single value",
 	"annotations: {{ .Values.a }}":     "template",
@@ -272,8 +283,12 @@ func TestOneErrorNamesEveryBadField(t *testing.T) {
 	require.ErrorContains(t, Config([]byte(many.String()), &settings{}), "and 7 more")
 }
 
+// FuzzConfig holds that what is read survives a trip through JSON, and that
+// numbers and booleans mean what they do to kubectl.
 func FuzzConfig(f *testing.F) {
 	f.Add(cleanYAML)
+	f.Add("max: -0x1_0\npaused: On")
+	f.Add(`{"max": 1e2, /* a */ "paused": true,}`)
 	f.Add("children: {a: &a {max: 1}, b: {<<: *a}}")
 	for text := range mistakes {
 		f.Add(text)
@@ -283,6 +298,11 @@ func FuzzConfig(f *testing.F) {
 		if err := Config([]byte(text), &first); err != nil {
 			require.NotRegexp(t, `[[:cntrl:]]`, err.Error())
 			return
+		}
+		var theirs settings
+		if !strings.Contains(text, "---") && yaml.UnmarshalStrict([]byte(text), &theirs) == nil { // It stops at an empty document.
+			require.Equal(t, theirs.Max, first.Max)
+			require.Equal(t, theirs.Paused, first.Paused)
 		}
 		first.Raw = nil // Marshal respells it.
 		clean, err := json.Marshal(first)

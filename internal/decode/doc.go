@@ -6,6 +6,7 @@
 //
 //   - UTF-8 or UTF-16, with or without a byte order mark, and any line end.
 //   - Comments, "---" markers, anchors, merge keys and an indented block.
+//   - In JSON, comments of all three kinds and a comma after the last member.
 //   - Field names, Kubernetes enumerations and the standard resource names in
 //     any letter case. Other map keys keep their case.
 //   - Quoted numbers and booleans, and whole numbers written as 3.0 or 1e+06.

@@ -16,6 +16,7 @@ const maxReusedEntries = 256
 
 var (
 	errTruncated    = errors.New("the JSON ends early, as a truncated file does")
+	errOpenComment  = errors.New(`a comment is not closed with "*/"`)
 	errItemTooLarge = fmt.Errorf("one object is over the size limit of %d MiB", maxItemBytes/mib)
 	errTooDeep      = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
 )
@@ -35,13 +36,23 @@ func newJSONParser(r io.Reader, item ItemFunc) *jsonParser {
 	return &jsonParser{jsonScanner: jsonScanner{r: r, line: 1}, item: item}
 }
 
-// checkJSON returns nil if text is a run of JSON objects and arrays.
+// notYAMLError is a fault in JSON that must not be read as YAML instead.
+type notYAMLError struct{ error }
+
+func (e notYAMLError) Unwrap() error { return e.error }
+
+// checkJSON returns nil if text is a run of JSON objects and arrays, in which
+// comments and a comma after the last member are allowed.
 func checkJSON(text []byte) error {
 	p := newJSONParser(bytes.NewReader(text), func(_, _ *yaml.Node) error { return nil })
-	return p.documents(func(*yaml.Node) error {
+	err := p.documents(func(*yaml.Node) error {
 		p.release(0)
 		return nil
 	})
+	if errors.Is(err, errTooDeep) || (err != nil && p.slashComments) {
+		return notYAMLError{err}
+	}
+	return err
 }
 
 func (p *jsonParser) documents(visit func(*yaml.Node) error) error {
@@ -186,21 +197,21 @@ func (p *jsonParser) items(list *yaml.Node, depth int) error {
 // members calls read for each member between the bracket at hand and closer.
 func (p *jsonParser) members(closer byte, read func() error) error {
 	p.pos++
-	for first := true; ; first = false {
+	for wantComma := false; ; wantComma = !wantComma {
 		switch c, err := p.peek(); {
 		case err != nil:
 			return err
 		case c == closer:
 			p.pos++
 			return nil
-		case first:
+		case !wantComma:
+			if err := read(); err != nil {
+				return err
+			}
 		case c == ',':
 			p.pos++
 		default:
 			return p.unexpected(fmt.Sprintf(`"," or "%c"`, closer))
-		}
-		if err := read(); err != nil {
-			return err
 		}
 	}
 }

@@ -17,11 +17,11 @@ import (
 func FuzzJSON(f *testing.F) {
 	for _, text := range []string{
 		`{"a": [1, -2.5e+3, true, null, {}], "b": "\"\\\/\u00e9\ud83d\ude00 é"}`, "\t\r\n0", `"\ud800"`,
-		`01`, `1,`, `{"a" 1}`, `{,}`, `"\x"`, `tru`, `"a` + "\n" + `"`, `1 // note`,
+		`01`, `1,`, `{"a" 1}`, `{,}`, `"\x"`, `tru`, `"a` + "\n" + `"`, `1 // note`, `1 /* a */`, `1,,`, `/`,
 	} {
 		f.Add(text)
 	}
-	hasComment := regexp.MustCompile(`#|//`)
+	isForgiven := regexp.MustCompile(`#|/[/*]|,\s*[}\]]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		data := []byte("[" + text + "]")
 		p := newJSONParser(iotest.OneByteReader(bytes.NewReader(data)), nil)
@@ -35,7 +35,7 @@ func FuzzJSON(f *testing.F) {
 		case json.Valid(data) && utf8.Valid(data) && len(data) < maxDepth:
 			require.NoError(t, err)
 			require.Equal(t, generic(t, data), generic(t, AppendJSON(nil, roots[0])))
-		case !json.Valid(data) && len(roots) == 1 && !hasComment.Match(data):
+		case !json.Valid(data) && len(roots) == 1 && !isForgiven.Match(data):
 			require.Error(t, err)
 		}
 	})

@@ -28,6 +28,8 @@ type jsonScanner struct {
 	line      int
 	allBytes  int64
 	itemBytes int // read since the last item ended
+	// slashComments says that a comment was met which YAML would read as a value.
+	slashComments bool
 
 	// Recent short strings. A dump repeats most of its keys and values, and
 	// sharing them spares both time and the memory of whoever keeps them.
@@ -69,31 +71,67 @@ func (s *jsonScanner) fill() error {
 
 // peek skips space and comments, and returns the next byte without taking it.
 func (s *jsonScanner) peek() (byte, error) {
-	for inComment := false; ; {
+	for {
 		buf, i := s.buf, s.pos
 		for ; i < len(buf); i++ {
-			switch c := buf[i]; {
-			case c == ' ', c == '\t':
-			case c == '\n':
+			if c := buf[i]; c == '\n' {
 				s.line++
-				inComment = false
-			case c == '\r':
-				inComment = false
-			case inComment, c == '#':
-				inComment = true
-			default:
-				s.pos = i
-				if c != '/' || !s.skip("//") {
-					return c, nil
-				}
-				buf, i, inComment = s.buf, s.pos-1, true
+			} else if c != ' ' && c != '\t' && c != '\r' {
+				break
 			}
 		}
 		s.pos = i
-		if err := s.fill(); err != nil {
+		var err error
+		switch {
+		case i == len(buf):
+			err = s.fill()
+		case buf[i] == '#':
+			err = s.skipLine()
+		case buf[i] != '/':
+			return buf[i], nil
+		case s.skip("//"):
+			s.slashComments = true
+			err = s.skipLine()
+		case s.skip("/*"):
+			s.slashComments = true
+			err = s.skipBlockComment()
+		default:
+			return '/', nil
+		}
+		if err != nil {
 			return 0, err
 		}
 	}
+}
+
+// skipLine stops at the line's end.
+func (s *jsonScanner) skipLine() error {
+	for {
+		if i := bytes.IndexAny(s.buf[s.pos:], "\r\n"); i >= 0 {
+			s.pos += i
+			return nil
+		}
+		s.pos = len(s.buf)
+		if err := s.fill(); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *jsonScanner) skipBlockComment() error {
+	opened := s.line
+	for ; !s.skip("*/"); s.pos++ {
+		if len(s.buf)-s.pos < len("*/") {
+			if err := s.fill(); !errors.Is(err, errTruncated) {
+				return err
+			}
+			return fmt.Errorf("not valid JSON: line %d: %w", opened, errOpenComment)
+		}
+		if s.buf[s.pos] == '\n' {
+			s.line++
+		}
+	}
+	return nil
 }
 
 // skip takes text if it comes next.

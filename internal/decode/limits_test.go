@@ -56,9 +56,9 @@ func TestSizeLimits(t *testing.T) {
 	require.ErrorContains(t, p.documents(func(*yaml.Node) error { return nil }), "limit of 16 GiB")
 }
 
-func TestYAMLListsAreParsedItemByItem(t *testing.T) {
+func TestLargeYAMLListsAreParsedItemByItem(t *testing.T) {
 	var lines []int
-	err := Stream(strings.NewReader("a: 1\nitems:\n- run: a && b\n  url: c?d&e\n- f\nkind: List\n"),
+	err := Stream(strings.NewReader("a: 1\nitems:\n- run: a && b\n  url: c?d&e\n- f\nkind: List\n#"+strings.Repeat(" ", sniffBytes)),
 		func(_, item *yaml.Node) error {
 			lines = append(lines, item.Line)
 			return nil

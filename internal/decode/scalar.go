@@ -55,7 +55,7 @@ func parserForKind(t reflect.Type) scalarParser {
 }
 
 func parseText(text string, v reflect.Value) error {
-	return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(text))
+	return v.Addr().Interface().(encoding.TextUnmarshaler).UnmarshalText([]byte(strings.TrimSpace(text)))
 }
 
 func parseBool(text string, v reflect.Value) error {
@@ -75,8 +75,8 @@ const maxNumberBytes = 64
 
 var (
 	decimalNumber = regexp.MustCompile(`^[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$`)
-	basedNumber   = regexp.MustCompile(`^[-+]?0[xob][[:xdigit:]]+$`)
-	leadingZero   = regexp.MustCompile(`^0[0-7]+$`)
+	basedNumber   = regexp.MustCompile(`^[-+]?0[xXoObB][[:xdigit:]]+$`)
+	leadingZero   = regexp.MustCompile(`^[-+]?0(_?[0-7])+$`)
 	longExponent  = regexp.MustCompile(`[eE][-+]?\d{4}`)
 )
 
@@ -90,7 +90,7 @@ func parseNumber(text string) (*big.Rat, bool) {
 
 // checkNotOctal refuses 010, which is 8 to kubectl and 10 to most people.
 func checkNotOctal(text string) error {
-	if leadingZero.MatchString(text) && len(strings.TrimLeft(text, "0")) > 1 {
+	if leadingZero.MatchString(text) && len(strings.TrimLeft(text, "-+0_")) > 1 {
 		return fmt.Errorf("%s may be octal or decimal; write it with no leading zero", Quote(text))
 	}
 	return nil
@@ -98,7 +98,7 @@ func checkNotOctal(text string) error {
 
 func parseInteger(text string, v reflect.Value) error {
 	text = strings.TrimSpace(text)
-	if i, err := strconv.ParseInt(text, 10, 64); err == nil && (text[0] != '0' || i == 0) && v.CanInt() && !v.OverflowInt(i) {
+	if i, err := strconv.ParseInt(text, 10, 64); err == nil && (text[0] > '0' || i == 0) && v.CanInt() && !v.OverflowInt(i) {
 		v.SetInt(i)
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 )
 
 // sniffBytes is how much of a stream must be JSON for all of it to be read so.
+// It is also the size from which YAML lists are cut into items.
 const sniffBytes = mib
 
 // ItemFunc receives one entry of a list that is still being read. list holds
@@ -35,7 +36,7 @@ func Stream(r io.Reader, item ItemFunc, document func(*yaml.Node) error) error {
 	} else {
 		r = bytes.NewReader(head) // A terminal would wait for a second end of input.
 	}
-	if jsonErr == nil || (!whole && errors.Is(jsonErr, errTruncated)) {
+	if jsonErr == nil || (!whole && (errors.Is(jsonErr, errTruncated) || errors.Is(jsonErr, errOpenComment))) {
 		parser := newJSONParser(r, item)
 		parser.shared = new(recentStrings)
 		return parser.documents(func(n *yaml.Node) error {
@@ -50,6 +51,9 @@ func Stream(r io.Reader, item ItemFunc, document func(*yaml.Node) error) error {
 	text, err := readYAML(r, maxYAMLBytes)
 	if err != nil {
 		return err
+	}
+	if whole {
+		return yamlDocuments(text, jsonErr, newAliasBudget(len(text)), document)
 	}
 	return streamYAML(text, jsonErr, item, document)
 }

@@ -109,6 +109,28 @@ func sharedIndent(text []byte) []byte {
 	return indent
 }
 
+// withoutStrayTabs drops the tabs that YAML refuses though they mean nothing:
+// those that start a blank line or a comment, and a blank last line. A line that
+// starts with a space is left alone, as it may be part of a block of text.
+func withoutStrayTabs(text []byte) []byte {
+	if trimmed := bytes.TrimRight(text, " \t"); len(trimmed) == 0 || trimmed[len(trimmed)-1] == '\n' {
+		text = trimmed
+	}
+	if !bytes.HasPrefix(text, []byte("\t")) && !bytes.Contains(text, []byte("\n\t")) {
+		return text
+	}
+	out := make([]byte, 0, len(text))
+	for len(text) > 0 {
+		var line []byte
+		line, text = cutLine(text)
+		if rest := bytes.TrimLeft(line, " \t"); line[0] == '\t' && (rest[0] == '\n' || rest[0] == '#') {
+			line = rest
+		}
+		out = append(out, line...)
+	}
+	return out
+}
+
 // cutLine returns the first line with its line feed, and the rest.
 func cutLine(text []byte) (line, rest []byte) {
 	if i := bytes.IndexByte(text, '\n'); i >= 0 {

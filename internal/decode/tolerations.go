@@ -16,7 +16,7 @@ var (
 	taintEffects        = enums[reflect.TypeFor[corev1.TaintEffect]()]
 	tolerationOperators = enums[reflect.TypeFor[corev1.TolerationOperator]()]
 
-	startsAsYAML = regexp.MustCompile(`^(["'\[{&|>%\x60]|//|---|-(\s|$)|(null|~)$)`)
+	startsAsYAML = regexp.MustCompile(`^(["'\[{&|>%\x60]|/[/*]|---|-(\s|$)|(null|Null|NULL|~)\s*(#|$))`)
 	startsAsKey  = regexp.MustCompile(`^(\w+)\s*:(\s+[^,#]*|$)`)
 	lineComment  = regexp.MustCompile(`(^|\s)#.*`)
 )
@@ -131,7 +131,7 @@ func (d *decoder) appendShortForm(list []corev1.Toleration, n *yaml.Node) []core
 		for _, entry := range strings.Split(lineComment.ReplaceAllString(line, ""), ",") {
 			if entry = strings.TrimSpace(entry); entry != "" {
 				d.push(step{index: len(list)})
-				list = append(list, d.shortToleration(n, entry))
+				list = append(list, d.shortToleration(n, entry, list))
 				d.pop()
 			}
 		}
@@ -139,7 +139,7 @@ func (d *decoder) appendShortForm(list []corev1.Toleration, n *yaml.Node) []core
 	return list
 }
 
-func (d *decoder) shortToleration(n *yaml.Node, entry string) corev1.Toleration {
+func (d *decoder) shortToleration(n *yaml.Node, entry string, earlier []corev1.Toleration) corev1.Toleration {
 	pair, effect, hasEffect := strings.Cut(entry, ":")
 	key, value, hasValue := strings.Cut(pair, "=")
 	t := corev1.Toleration{Key: strings.TrimSpace(key), Operator: corev1.TolerationOpExists, Value: strings.TrimSpace(value)}
@@ -151,18 +151,21 @@ func (d *decoder) shortToleration(n *yaml.Node, entry string) corev1.Toleration 
 		d.problem(n, "%s names no key; to tolerate every key, write {operator: Exists}", Quote(entry))
 	case strings.ContainsAny(t.Key+t.Value, " \t=;"), strings.ContainsAny(effect, ":=;"), hasEffect && effect == "":
 		d.problem(n, "want key[=value][:effect], with commas between entries, got %s", Quote(entry))
-	case namesField(t):
+	case namesField(t, earlier):
 		d.problem(n, "%s would tolerate a taint named %q; write key[=value][:effect], or a YAML or JSON object", Quote(entry), t.Key)
 	case hasEffect:
 		d.push(step{field: "effect"})
-		t.Effect = corev1.TaintEffect(d.enumValue(&yaml.Node{Value: effect, Line: n.Line}, taintEffects))
+		t.Effect = corev1.TaintEffect(d.enumValue(&yaml.Node{Value: strings.TrimSpace(effect), Line: n.Line}, taintEffects))
 		d.pop()
 	}
 	return t
 }
 
 // namesField spots one toleration spelt as "key=gpu,operator=Exists,effect=NoSchedule".
-func namesField(t corev1.Toleration) bool {
+func namesField(t corev1.Toleration, earlier []corev1.Toleration) bool {
+	if last := len(earlier) - 1; last >= 0 && strings.EqualFold(earlier[last].Key, "key") && strings.EqualFold(t.Key, "value") {
+		return true
+	}
 	_, isOperator := tolerationOperators.find(t.Value)
 	_, isEffect := taintEffects.find(t.Value)
 	return (isOperator && strings.EqualFold(t.Key, "operator")) || (isEffect && strings.EqualFold(t.Key, "effect"))

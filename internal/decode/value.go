@@ -84,6 +84,9 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, info *typeInfo) {
 		d.mismatch(n, "a single value")
 	case info.enum != nil:
 		v.SetString(d.enumValue(n, info.enum))
+	case d.strict && v.Type() == reflect.TypeFor[corev1.Capability]():
+		// Runtimes take any case, but Pod Security admission only this one.
+		v.SetString(strings.ToUpper(strings.TrimSpace(n.Value)))
 	default:
 		text := n.Value
 		if v.CanInt() && d.atFileMode() && leadingZero.MatchString(text) {

@@ -36,11 +36,11 @@ var (
 // yamlDocuments visits each document that is not empty. jsonErr is why the text
 // is not JSON, which is the better message for a text that was meant to be.
 func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(*yaml.Node) error) error {
-	if errors.Is(jsonErr, errTooDeep) {
+	if errors.As(jsonErr, new(notYAMLError)) {
 		return jsonErr
 	}
 	text = dedent(text)
-	parser := yaml.NewDecoder(bytes.NewReader(withoutBlankTail(text)))
+	parser := yaml.NewDecoder(bytes.NewReader(withoutStrayTabs(text)))
 	for {
 		var document yaml.Node
 		switch err := parser.Decode(&document); {
@@ -61,14 +61,6 @@ func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(
 			return err
 		}
 	}
-}
-
-// withoutBlankTail drops a last line of tabs, which YAML refuses.
-func withoutBlankTail(text []byte) []byte {
-	if trimmed := bytes.TrimRight(text, " \t"); len(trimmed) == 0 || trimmed[len(trimmed)-1] == '\n' {
-		return trimmed
-	}
-	return text
 }
 
 func syntaxError(text []byte, err error) error {

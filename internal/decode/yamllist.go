@@ -5,17 +5,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // A tree takes some twenty times the memory of its text, and the YAML parser
 // builds a whole document at once. So the "items" of a list, laid out as
-// kubectl does, are cut out of the text and parsed one by one.
+// kubectl does, are cut out of the text and parsed one by one. That refuses
+// a few layouts that are valid, such as a closing bracket in the first column,
+// so it is kept for texts too large to be written by hand.
 
 const itemsHeading = "items:\n"
 
-// streamYAML is [Stream] for YAML.
+// streamYAML is [Stream] for a large YAML text.
 func streamYAML(text []byte, jsonErr error, item ItemFunc, document func(*yaml.Node) error) error {
 	aliases := newAliasBudget(len(text))
 	rest, blocks := cutItems(text)
@@ -78,7 +81,7 @@ func mayHaveAnchor(text []byte) bool {
 			return false
 		}
 		before, text = bytes.TrimRight(before, " \t"), after
-		if len(before) > 0 && bytes.ContainsAny(before[len(before)-1:], ":-[{,\n") && len(after) > 0 && after[0] != '&' && after[0] != ' ' {
+		if len(before) > 0 && bytes.ContainsAny(before[len(before)-1:], ":-?[{,\n") && len(after) > 0 && after[0] != '&' && after[0] != ' ' {
 			return true
 		}
 	}
@@ -103,10 +106,10 @@ func eachItem(block []byte, line int, aliases *aliasBudget, visit func(*yaml.Nod
 			return fmt.Errorf("line %d: %w", line, errItemTooLarge)
 		}
 		var document yaml.Node
-		if err := yaml.Unmarshal(withoutBlankTail(entry), &document); err != nil {
+		if err := parseEntry(entry, &document); err != nil {
 			// Parse it again in its place, for a message with the file's lines.
 			inPlace := append(bytes.Repeat([]byte("\n"), line-1), entry...)
-			return syntaxError(inPlace, cmp.Or(yaml.Unmarshal(inPlace, &document), err))
+			return syntaxError(inPlace, cmp.Or(parseEntry(inPlace, &document), err))
 		}
 		shiftLines(&document, line-1)
 		if err := aliases.resolve(&document, 1, false); err != nil {
@@ -118,6 +121,18 @@ func eachItem(block []byte, line int, aliases *aliasBudget, visit func(*yaml.Nod
 			}
 		}
 		block, line = block[len(entry):], line+lines
+	}
+	return nil
+}
+
+// parseEntry refuses what follows the entry's document, which yaml.Unmarshal would drop.
+func parseEntry(entry []byte, document *yaml.Node) error {
+	parser := yaml.NewDecoder(bytes.NewReader(withoutStrayTabs(entry)))
+	if err := parser.Decode(document); err != nil {
+		return err
+	}
+	if err := parser.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+		return cmp.Or(err, errors.New("a document starts inside a list's entry"))
 	}
 	return nil
 }

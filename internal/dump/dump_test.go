@@ -126,9 +126,15 @@ var shapes = map[string]string{
 	`{"apiVersion":"v1","items":null,"kind":"List"}`:                              "",
 }
 
+// enlarged is text at a size from which YAML lists are read item by item.
+func enlarged(text string) string { return text + "\n#" + strings.Repeat(" ", 1<<20) }
+
 func TestShapes(t *testing.T) {
 	for text, want := range shapes {
 		require.Equal(t, want, names(read(t, text)), text)
+		if strings.Contains(text, "items:\n") {
+			require.Equal(t, want, names(read(t, enlarged(text))), text)
+		}
 	}
 }
 
@@ -189,7 +195,6 @@ var notDumps = map[string]string{
 	"kind: Job.":                                              `"Job." on line 1 is not the name of a kind`,
 	"```yaml\nkind: Node\n```":                                "line 1 is a Markdown fence",
 	"items:\n- kind: Pod\n- kind: Pod\n  a: b: c\nkind: List": "line 4: mapping values",
-	"kind: Menu\na: 'b\nitems:\n- c\nd'":                      "inside another value",
 	"apiVersion: v1\nitems:\n- apiVersion: v1\n  kind: P":     "truncated",
 	"\x7fELF\x02\x01":                                         "control character",
 	"Warning: old version\n" + nodeA:                          "not valid YAML or JSON",
@@ -202,7 +207,13 @@ func TestWhatIsNotADumpSaysWhatToPass(t *testing.T) {
 		require.ErrorContains(t, err, want, text)
 		require.ErrorContains(t, err, "kubectl get nodes,pods -A -o json", text)
 		require.Zero(t, got, text)
+		if strings.Contains(text, "items:\n") {
+			_, err := Read(strings.NewReader(enlarged(text)))
+			require.ErrorContains(t, err, want, text)
+		}
 	}
+	_, err := Read(strings.NewReader(enlarged("kind: Menu\na: 'b\nitems:\n- c\nd'")))
+	require.ErrorContains(t, err, "inside another value")
 }
 
 func TestTruncationIsNeverSilent(t *testing.T) {
@@ -222,7 +233,7 @@ func TestBadFieldsAreNamed(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 
-	_, err = Read(strings.NewReader("items:\n- " + podB + "\n\n- " + badPod + "\nkind: PodList\n---\nkind: Node"))
+	_, err = Read(strings.NewReader(enlarged("items:\n- " + podB + "\n\n- " + badPod + "\nkind: PodList\n---\nkind: Node")))
 	require.ErrorContains(t, err, `got "1.5" (line 4)`)
 	require.ErrorContains(t, err, "on line 7 has no name")
 

@@ -1,0 +1,82 @@
+package decode
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+)
+
+// rejoined reads text item by item, and puts each list together again as JSON.
+func rejoined(text []byte) (documents []string, err error) {
+	var items []*yaml.Node
+	err = streamYAML(text, nil, func(_, item *yaml.Node) error {
+		items = append(items, item)
+		return nil
+	}, func(n *yaml.Node) error {
+		for i := 0; len(items) > 0 && i < len(n.Content); i += 2 {
+			if n.Content[i].Value == "items" {
+				n.Content[i+1], items = &yaml.Node{Kind: yaml.SequenceNode, Content: append(items, n.Content[i+1].Content...)}, nil
+			}
+		}
+		documents = append(documents, string(AppendJSON(nil, n)))
+		return nil
+	})
+	return documents, err
+}
+
+var (
+	plainLists = []string{
+		"apiVersion: v1\nitems:\n- a: 1\n  b:\n  - c\n# note\n\n-\n  d\n- - e\nkind: List\n",
+		"items:\n- |+\n  a\n\n- >\n  b\n  # c\n---\nitems:\n- 'd\n\n  e'\n...\n",
+		"items:\n- a\n\t\n- b\n-",
+		"items:\n- &a b\n- *a",
+		"? &a b\n: c\nitems:\n- *a",
+	}
+	oddLists = []string{
+		"items:\n- {\n  a: 1\n}\n- [\n]\nkind: List",
+		"items:\n- \"a\n- b\"\n- 'c\nd: e'",
+		"note: 'a\nitems:\n- b\nc: d'",
+		"items:\n- !!str &a b\n- *a",
+		"items:\n- a\u2028b: c\n",
+		"items:\n- a\u2028---\u2028b\n",
+	}
+)
+
+func TestListLayouts(t *testing.T) {
+	for _, text := range plainLists {
+		_, err := rejoined([]byte(text))
+		require.NoError(t, err, text)
+	}
+	for _, text := range oddLists {
+		require.NoError(t, drain(text), "a small text may have any layout: %q", text)
+	}
+}
+
+// FuzzYAMLList holds the cutting of lists to the YAML parser: what both read,
+// they read alike.
+func FuzzYAMLList(f *testing.F) {
+	for _, text := range slices.Concat(plainLists, oddLists) {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		text, err := readYAML(strings.NewReader(input), mib)
+		if err != nil {
+			return
+		}
+		got, err := rejoined(text)
+		if err != nil {
+			return
+		}
+		var want []string
+		err = yamlDocuments(text, nil, newAliasBudget(len(text)), func(n *yaml.Node) error {
+			want = append(want, string(AppendJSON(nil, n)))
+			return nil
+		})
+		if err == nil && strings.Count(strings.Join(want, ""), `"items":`) <= len(want) { // A repeated key is refused later.
+			require.Equal(t, want, got)
+		}
+	})
+}
