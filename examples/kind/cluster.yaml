@@ -1,0 +1,7 @@
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+name: scanjob
+nodes:
+  - role: control-plane
+  - role: worker
+  - role: worker

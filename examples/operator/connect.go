@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// connect finds the cluster as kubectl does, and loads the config for it.
+func connect(ctx context.Context, opts options) (kubernetes.Interface, config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = opts.kubeconfig
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: opts.context}
+	overrides.Context.Namespace = opts.namespace
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
+
+	// A bad config is reported even where there is no cluster.
+	namespace, _, _ := loader.Namespace() // ClientConfig gives the same error
+	cfg, err := opts.load(cmp.Or(namespace, opts.namespace, metav1.NamespaceDefault))
+	if err != nil {
+		return nil, cfg, err
+	}
+	rest, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, cfg, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+	} else if err != nil {
+		return nil, cfg, fmt.Errorf("kubeconfig: %w", err)
+	}
+	rest.QPS, rest.Burst = 50, 100 // at the default of 5, freed slots would idle
+	client, err := kubernetes.NewForConfig(rest)
+	if err != nil {
+		return nil, cfg, err
+	}
+	return client, cfg, checkAccess(ctx, client, namespace)
+}
+
+// checkAccess fails at once on what informers would retry for ever: a cluster
+// that does not answer, a missing namespace or missing rights.
+func checkAccess(ctx context.Context, client kubernetes.Interface, namespace string) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if _, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return fmt.Errorf("listing nodes: %w", err)
+	}
+	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}
+	if _, err := client.CoreV1().ConfigMaps(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
+		return fmt.Errorf("results cannot be stored in namespace %s: %w", namespace, err)
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/scanjob/scanjob/placement"
+)
+
+const help = `Scan each distinct image and each node of a cluster once, and keep the results
+in ConfigMaps. Delete a result to have its target scanned again.
+
+Usage:
+  operator [flags]
+
+Exit status: 0, or 1 if --once leaves a target waiting, failed or unfinished,
+or 2 on an error.
+
+Flags:
+`
+
+type options struct {
+	kubeconfig, context, namespace       string
+	config, mode, selector, scannerImage string
+	scan                                 []string
+	once, leaderElect                    bool
+	timeout                              time.Duration
+}
+
+// parseFlags returns pflag.ErrHelp once it has printed the help.
+func parseFlags(args []string, out io.Writer) (options, error) {
+	var o options
+	flags := pflag.NewFlagSet("operator", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.Usage = func() { fmt.Fprint(out, help, flags.FlagUsages()) }
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "use this kubeconfig `FILE`; by default kubectl's, or the pod's own account")
+	flags.StringVar(&o.context, "context", "", "use the kubeconfig context with this `NAME`")
+	flags.StringVarP(&o.namespace, "namespace", "n", "", "keep Jobs, results and the lease in the namespace with this `NAME`; by default the context's")
+	flags.StringVar(&o.config, "config", "", "read the sections images, nodes, lifecycle and limiter from `FILE`")
+	flags.StringSliceVar(&o.scan, "scan", []string{"images", "nodes"}, "`WHAT` to scan")
+	flags.StringVarP(&o.selector, "selector", "l", "", "scan only the images of pods with these `LABELS`, in any namespace")
+	flags.StringVar(&o.mode, "mode", string(placement.ImageLocal), "`MODE` of image scans: ImageLocal, ImagePull or Anywhere")
+	flags.StringVar(&o.scannerImage, "scanner-image", "busybox:1.37-musl", "`IMAGE` with a static /bin/busybox, for the built-in scanner")
+	flags.BoolVar(&o.once, "once", false, "scan everything, print a summary and exit")
+	flags.DurationVar(&o.timeout, "timeout", time.Hour, "end --once after this long; 0 waits for ever")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true, "scan only while holding the lease scanjob-operator")
+	err := flags.Parse(args)
+	switch {
+	case err != nil:
+		return o, err
+	case flags.NArg() > 0:
+		return o, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
+	case o.timeout < 0 || flags.Changed("timeout") && !o.once:
+		return o, errors.New("--timeout goes with --once, and must not be negative")
+	}
+	return o, nil
+}
+
+// load builds the config from the flags and the file.
+func (o options) load(namespace string) (config, error) {
+	cfg := config{namespace: namespace}
+	for _, what := range o.scan {
+		switch strings.ToLower(strings.TrimSpace(what)) {
+		case "images":
+			cfg.scanImages = true
+		case "nodes":
+			cfg.scanNodes = true
+		default:
+			return cfg, fmt.Errorf("--scan %q: must be images, nodes or both", what)
+		}
+	}
+	if len(o.scan) == 0 {
+		return cfg, errors.New("--scan needs images, nodes or both")
+	}
+	modes := []placement.Mode{placement.ImageLocal, placement.ImagePull, placement.Anywhere}
+	i := slices.IndexFunc(modes, func(mode placement.Mode) bool { return strings.EqualFold(string(mode), o.mode) })
+	if i < 0 {
+		return cfg, fmt.Errorf("--mode %q: must be one of %v; for nodes alone, use --scan nodes", o.mode, modes)
+	}
+	cfg.mode = modes[i]
+	var err error
+	if cfg.selector, err = labels.Parse(o.selector); err != nil {
+		return cfg, fmt.Errorf("--selector: %w", err)
+	}
+	if o.config != "" {
+		data, err := os.ReadFile(o.config)
+		if err != nil {
+			return cfg, err
+		}
+		if err := cfg.parse(data); err != nil {
+			return cfg, fmt.Errorf("%s: %w", o.config, err)
+		}
+	}
+	if o.once {
+		// A person is waiting, and the default would try a bad target for eight minutes.
+		cfg.limiter.ParkAfter = cmp.Or(cfg.limiter.ParkAfter, 3)
+	}
+	return cfg, cfg.complete(o.scannerImage)
+}

@@ -1,0 +1,100 @@
+// Command operator scans each distinct image and each node of a cluster. It
+// shows scanjob's packages working together on client-go alone, and imports
+// nothing internal, so it can be copied. Start reading at loop.go.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+)
+
+var errIncomplete = errors.New("some targets have no result")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
+	if err == nil || errors.Is(err, pflag.ErrHelp) {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "operator:", err)
+	if errors.Is(err, errIncomplete) {
+		os.Exit(1)
+	}
+	os.Exit(2)
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	opts, err := parseFlags(args, stdout)
+	if err != nil {
+		return err
+	}
+	client, cfg, err := connect(ctx, opts)
+	if err != nil {
+		return err
+	}
+	level := slog.LevelInfo
+	if opts.once {
+		level = slog.LevelWarn // the progress line and the summary tell the rest
+	}
+	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
+	klog.SetSlogLogger(log)
+
+	if !opts.once {
+		return serve(ctx, opts, cfg, client, log, func(ctx context.Context, _ *progress) bool { <-ctx.Done(); return false })
+	}
+	if opts.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, opts.timeout)
+		defer cancel()
+	}
+	var last *progress
+	err = serve(ctx, opts, cfg, client, log, func(ctx context.Context, p *progress) bool {
+		last = p
+		awaitEnd(ctx, p, stderr)
+		return ctx.Err() == nil
+	})
+	switch {
+	case err != nil:
+		return err
+	case last == nil:
+		return fmt.Errorf("%w: stopped before the first scan; another operator may hold the lease in namespace %s", errIncomplete, cfg.namespace)
+	case !summarize(last, stdout):
+		return errIncomplete
+	}
+	return nil
+}
+
+// serve runs terms as leader until ctx ends or watch says that the work is done.
+// Each term starts afresh, since another process may have led in between.
+func serve(ctx context.Context, opts options, cfg config, client kubernetes.Interface, log *slog.Logger, watch func(context.Context, *progress) (done bool)) error {
+	var done bool
+	term := func(ctx context.Context) error {
+		o, err := newOperator(cfg, client, log)
+		if err != nil {
+			return err
+		}
+		log.Info("scanning", "namespace", cfg.namespace)
+		defer log.Info("stopped scanning")
+		return o.run(ctx, func(ctx context.Context, p *progress) { done = watch(ctx, p) })
+	}
+	if !opts.leaderElect {
+		return term(ctx)
+	}
+	for !done && ctx.Err() == nil {
+		if err := asLeader(ctx, client, cfg.namespace, term); err != nil {
+			return err
+		}
+	}
+	return nil
+}
