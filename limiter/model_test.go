@@ -36,6 +36,7 @@ func TestModel(t *testing.T) {
 		m := &model{
 			t: t, seed: seed, rand: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakeClock(epoch), seen: seen,
 			world: world{server: map[string]*batchv1.Job{}}, foreign: map[types.UID]bool{}, ended: map[types.UID]bool{},
+			reported: map[types.UID]bool{}, revisions: map[string]int{},
 		}
 		m.cfg = m.randomConfig()
 		m.restart()
@@ -64,8 +65,10 @@ type model struct {
 	seen  map[string]int
 
 	world
-	foreign map[types.UID]bool // created with no admission
-	ended   map[types.UID]bool // reported Succeeded or Failed
+	foreign   map[types.UID]bool // created with no admission
+	ended     map[types.UID]bool // reported Succeeded or Failed
+	reported  map[types.UID]bool
+	revisions map[string]int
 
 	cfg       limiter.Config
 	lim       *limiter.Limiter[string]
@@ -77,6 +80,8 @@ type model struct {
 	// setbacks has each Job and create that may count as one failure, and tried their keys.
 	setbacks map[string]bool
 	tried    map[string]bool
+	// owedAt is when each key is to be woken, and waivedAt the wake that Cancel gave up.
+	owedAt, waivedAt map[string]time.Time
 }
 
 // A flight is an admission whose call to Created is still to come.
@@ -96,13 +101,16 @@ func (m *model) require(ok bool, format string, args ...any) {
 	}
 }
 
-// call makes one call to both, and compares what follows.
+// call makes one call to both, and compares what follows. With no name it is not logged.
 func (m *model) call(what string, onLimiter, onReference func()) {
-	m.log = append(m.log, fmt.Sprint(m.clock.Since(epoch), " ", what))
+	if what != "" {
+		m.log = append(m.log, fmt.Sprint(m.clock.Since(epoch), " ", what))
+	}
 	m.wakes, m.ref.wakes, m.ref.now = nil, nil, m.clock.Now()
 	onLimiter()
 	m.ref.do(onReference)
 	m.compare()
+	m.checkDueWakes()
 }
 
 func (m *model) compare() {
@@ -158,25 +166,12 @@ func (m *model) unchangedBy(repeat func()) {
 		}
 		return s
 	}
-	m.call("settle", func() {}, func() {})
+	m.call("", func() {}, func() {})
 	before := state()
 	repeat()
 	m.require(len(m.wakes) == 0, "a repeat woke %v", m.wakes)
 	after := state()
 	m.require(before == after, "a repeat changed\n%s to\n%s", before, after)
-}
-
-// checkFirstFailure checks a key's history after the first bad news of its latest Job.
-func (m *model) checkFirstFailure(key string, before limiter.History) {
-	h := m.lim.History(key)
-	m.require(h.Failures > before.Failures, "%s has %d failures, after %d", key, h.Failures, before.Failures)
-	m.require(h.Parked == (h.Failures >= m.cfg.ParkAfter), "parked is %t at failure %d", h.Parked, h.Failures)
-	least := m.cfg.Backoff.Duration << (h.Failures - 1)
-	if h.Parked {
-		least = m.cfg.ParkFor.Duration
-	}
-	wait := h.Due.Sub(m.clock.Now())
-	m.require(wait >= least && wait <= least*5/4, "failure %d waits %s, want %s and jitter", h.Failures, wait, least)
 }
 
 func (m *model) drain() {

@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -85,6 +86,7 @@ func (m *model) restart() {
 	m.ref = newReference(m.cfg, m.clock.Now())
 	m.cache, m.flights, m.delivered = map[string]*batchv1.Job{}, map[string]*flight{}, nil
 	m.latest, m.setbacks, m.tried = map[string]types.UID{}, map[string]bool{}, map[string]bool{}
+	m.owedAt, m.waivedAt = map[string]time.Time{}, map[string]time.Time{}
 	m.log = append(m.log, "restart")
 	m.relist(m.clock.Now())
 	for m.acquire(); len(m.watch) > 0; m.acquire() {
@@ -112,6 +114,14 @@ func (m *model) acquire() {
 		return // a work queue does not run one key twice at once
 	}
 	node := lifecycle.NodeOf(req.Job, nil)
+	revised := !repeat && m.rand.IntN(25) == 0
+	if revised {
+		m.revisions[key]++
+		delete(m.latest, key)
+	}
+	req.Revision = fmt.Sprint(m.revisions[key])
+	delete(m.owedAt, key) // the verdict takes the place of a wake
+	delete(m.waivedAt, key)
 
 	var got limiter.Verdict
 	var hold limiter.Reason
@@ -128,6 +138,9 @@ func (m *model) acquire() {
 		m.ref.wakes = slices.DeleteFunc(m.ref.wakes, func(woken string) bool { return woken == key })
 	})
 	m.seen[cmp.Or(string(got.Reason), "Admitted")]++
+	if revised && got.Reason != limiter.ReasonJobExists { // else it may have taken on that Job's failure
+		m.checkCleared(key, "a new revision")
+	}
 	if !got.Admitted {
 		m.require(got.RetryAfter > 0 && (hold != "" || got.RetryAfter <= time.Minute), "RetryAfter is %s", got.RetryAfter)
 		m.tried[key] = m.tried[key] || got.Reason == limiter.ReasonJobExists
@@ -153,12 +166,12 @@ func (m *model) fly(key string) {
 	case roll == 1:
 		f.err = errTimeout
 	case roll < 4:
-		f.err, f.refused = pick(m, errForbidden, errQuota), true
+		f.err, f.refused = pick[error](m, errForbidden, errForbidden, errQuota, errUnreachable), true
 	default:
 		f.job = m.create(key, f.node, m.clock.Now())
 		if f.job == nil {
 			f.err = errExists
-		} else if roll < 7 {
+		} else if roll < 7 && !m.foreignJobUnshown(key) {
 			f.job, f.err = nil, errTimeout // though it was stored
 		}
 	}
@@ -171,6 +184,7 @@ func (m *model) land(key string) {
 		m.cancel(key)
 		return
 	}
+	before := m.settledHistory(key)
 	delete(m.flights, key)
 	delete(m.latest, key)
 	if f.job != nil {
@@ -180,6 +194,11 @@ func (m *model) land(key string) {
 	}
 	created := func() { m.lim.Created(key, f.job, f.err) }
 	m.call("created "+key, created, func() { m.ref.created(key, f.node, f.job, f.refused) })
+	if errors.Is(f.err, errForbidden) {
+		m.checkFailure(key, before)
+	} else if f.refused {
+		m.checkDelay(key)
+	}
 	if m.rand.IntN(4) == 0 {
 		m.unchangedBy(func() { m.call("created again", created, func() {}) })
 	}
@@ -190,7 +209,8 @@ func (m *model) cancel(key string) {
 		return
 	}
 	delete(m.flights, key)
-	m.call("cancel "+key, func() { m.lim.Cancel(key) }, func() {
+	delete(m.owedAt, key)
+	m.call("cancel "+key, func() { m.lim.Cancel(key); m.waivedAt[key] = m.lim.History(key).Due }, func() {
 		m.ref.cancel(key)
 		m.ref.wakes = slices.DeleteFunc(m.ref.wakes, func(woken string) bool { return woken == key })
 	})
@@ -203,11 +223,24 @@ func (m *model) deliver(e event) {
 		m.seen["Replaced"]++
 		m.setbacks[string(e.old.UID)] = true
 	}
+	job := cmp.Or(e.job, e.old)
+	before := m.settledHistory(job.Name)
+	undecided := m.undecided(job)
 	m.send(e)
+	switch {
+	case undecided && hasFailed(job):
+		m.checkFailure(job.Name, before)
+	case undecided && e.job == nil && hasCondition(job, batchv1.JobComplete) && !m.reported[job.UID]:
+		m.checkCleared(job.Name, "a Complete Job's deletion")
+	}
+}
+
+func hasFailed(job *batchv1.Job) bool {
+	return hasCondition(job, batchv1.JobFailed) || hasCondition(job, batchv1.JobFailureTarget)
 }
 
 func (m *model) send(e event) {
-	if job := cmp.Or(e.job, e.old); e.job == nil || hasCondition(job, batchv1.JobFailed) {
+	if job := cmp.Or(e.job, e.old); e.job == nil || hasFailed(job) {
 		m.setbacks[string(job.UID)] = true
 	}
 	m.call(e.String(), func() { e.sendTo(m.lim.Handler()) }, func() {
@@ -236,7 +269,9 @@ func (m *model) changeJob(name string) {
 	job, now := m.server[name].DeepCopy(), m.clock.Now()
 	switch roll := m.rand.IntN(10); {
 	case roll < 5 && len(job.Status.Conditions) == 0:
-		m.write(withCondition(job, pick(m, batchv1.JobComplete, batchv1.JobFailed), now), now)
+		m.write(withCondition(job, pick(m, batchv1.JobComplete, batchv1.JobComplete, batchv1.JobFailed, batchv1.JobFailureTarget), now), now)
+	case roll < 5 && hasFailed(job) && !hasCondition(job, batchv1.JobFailed):
+		m.write(withCondition(job, batchv1.JobFailed, now), now)
 	case roll == 5 && job.DeletionTimestamp == nil:
 		job.DeletionTimestamp = &metav1.Time{Time: now}
 		m.write(job, now)
@@ -254,8 +289,15 @@ func (m *model) createForeignJob() {
 	}
 	if job := m.create(name, pick(m, modelNodes...), m.clock.Now()); job != nil {
 		m.foreign[job.UID] = true
+		m.log = append(m.log, fmt.Sprint("foreign ", name, " ", job.UID))
 		m.passTime(time.Second)
 	}
+}
+
+// foreignJobUnshown reports whether the informer has yet to show another's Job of
+// this name, which would be taken for that of a create that returned no UID.
+func (m *model) foreignJobUnshown(name string) bool {
+	return slices.ContainsFunc(m.watch, func(e event) bool { return e.job != nil && e.job.Name == name && m.foreign[e.job.UID] })
 }
 
 // report classifies the server's Job, which may be ahead of the informer, or one
@@ -267,9 +309,9 @@ func (m *model) report(name string) {
 	}
 	s := pick(m, running, stuck, failed, keptBad, toCollect, toCollect, collected, keptGood)
 	bad := s.Phase == lifecycle.Failed || s.Phase == lifecycle.Stuck
-	m.call("settle", func() {}, func() {})
-	before, ours := m.lim.History(job.Name), m.latest[job.Name] == job.UID && m.flights[job.Name] == nil
-	fresh := ours && !m.setbacks[string(job.UID)] && !m.ended[job.UID] && m.ref.shown[job.Name] == m.ref.jobs[job.UID]
+	before := m.settledHistory(job.Name)
+	fresh := m.undecided(job)
+	m.reported[job.UID] = true
 	if bad {
 		m.setbacks[string(job.UID)] = true
 	}
@@ -281,9 +323,9 @@ func (m *model) report(name string) {
 	report()
 	switch {
 	case fresh && bad:
-		m.checkFirstFailure(job.Name, before)
+		m.checkFailure(job.Name, before)
 	case fresh && s.Phase == lifecycle.Succeeded && s.Action != lifecycle.Collect:
-		m.require(m.lim.History(job.Name).Failures == 0, "a success left %+v", m.lim.History(job.Name))
+		m.checkCleared(job.Name, "a success")
 	case fresh:
 		m.require(m.lim.History(job.Name).Failures == before.Failures, "no outcome, yet %+v", m.lim.History(job.Name))
 	}

@@ -262,10 +262,13 @@ func (r *reference) show(obj *batchv1.Job) {
 		return
 	}
 	j.over = j.over || hasCondition(obj, batchv1.JobComplete) || hasCondition(obj, batchv1.JobFailed)
-	if obj.DeletionTimestamp != nil {
-		j.deleting, j.dyingSince = true, obj.DeletionTimestamp.Time
-		r.checkOverdue(j)
+	if hasCondition(obj, batchv1.JobFailureTarget) { // which is always its first
+		j.dyingSince = cmp.Or(j.dyingSince, obj.Status.Conditions[0].LastTransitionTime.Time)
 	}
+	if obj.DeletionTimestamp != nil {
+		j.deleting, j.dyingSince = true, cmp.Or(j.dyingSince, obj.DeletionTimestamp.Time)
+	}
+	r.checkOverdue(j)
 	if last == j {
 		return
 	}
@@ -276,7 +279,7 @@ func (r *reference) show(obj *batchv1.Job) {
 	switch res := r.reservations[obj.Name]; {
 	case res == nil:
 	case res.job == j, res.job == nil && res.answered,
-		!res.answered && !j.over && !j.deleting && obj.CreationTimestamp.Unix() >= res.since.Unix():
+		!res.answered && !j.over && j.dyingSince.IsZero() && obj.CreationTimestamp.Unix() >= res.since.Unix():
 		delete(r.reservations, obj.Name)
 	}
 }
