@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/scanjob/scanjob/jobspec"
@@ -93,15 +94,24 @@ func (c *config) complete(busyboxImage string) error {
 	if len(c.nodes.Template.Spec.Containers) == 0 {
 		addNodeScanner(&c.nodes, busyboxImage)
 	}
-	for _, scanner := range []*jobspec.Config{&c.images, &c.nodes} {
+	for mode, scanner := range map[placement.Mode]*jobspec.Config{c.mode: &c.images, placement.OnNode: &c.nodes} {
 		if scanner.Namespace != "" && scanner.Namespace != c.namespace {
 			return fmt.Errorf("the config has namespace %s, but Jobs go in the operator's own, %s: use -n", scanner.Namespace, c.namespace)
 		}
 		scanner.Namespace = c.namespace
 		scanner.Labels = labels.Merge(scanner.Labels, ownLabels())
-		if err := scanner.Validate(); err != nil {
-			return err
+		// What a mode needs of a scanner shows only in a plan, so try one now.
+		if _, _, err := jobspec.Plan(sampleTarget(mode), nil, *scanner); err != nil {
+			return fmt.Errorf("the scanner for %s: %w", mode, err)
 		}
 	}
 	return nil
+}
+
+func sampleTarget(mode placement.Mode) placement.Target {
+	if mode == placement.OnNode {
+		return placement.Target{Mode: mode, Node: "sample"}
+	}
+	spec := &corev1.PodSpec{Containers: []corev1.Container{{Name: "sample", Image: "sample"}}}
+	return placement.Target{Mode: mode, Subject: key{Kind: "Pod", Name: "sample"}, PodSpec: spec}
 }
