@@ -3,6 +3,7 @@ package limiter_test
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,97 +64,149 @@ func newCrowd(b *testing.B, n int, byNode bool) *crowd {
 	return c
 }
 
-// operations each return one round of work on a crowd. Rounds go through all its
-// Jobs or waiters in turn, so that a large crowd pays for its cache misses.
+// An operation is one call, which is timed, and what then restores the crowd,
+// which is not. Up to burst calls are made before they are undone.
+type operation struct{ do, undo func(i int) }
+
+const (
+	burst = 8   // calls
+	batch = 250 // bursts
+)
+
+// operations go through all of a crowd's Jobs or waiters in turn, so that a large
+// crowd pays for its cache misses.
 var operations = []struct {
 	name    string
 	byNode  bool
-	prepare func(b *testing.B, c *crowd) func(i int)
+	prepare func(b *testing.B, c *crowd) operation
 }{
-	{"AcquireFull", false, askAgain},
-	{"AcquireNodeFull", true, askAgain},
-	{"AcquireAdmittedPastFullNodes", true, func(b *testing.B, c *crowd) func(int) {
-		req := benchRequest(benchJob("lucky", 0, "spare-node"))
-		return func(int) {
-			if !c.Acquire(req).Admitted {
-				b.Fatal("refused")
-			}
-			c.Cancel(req.Key)
-		}
-	}},
-	{"EventResync", false, func(_ *testing.B, c *crowd) func(int) {
-		handler := c.Handler()
-		return func(i int) { handler.OnUpdate(c.jobs[i%len(c.jobs)], c.jobs[i%len(c.jobs)]) }
-	}},
+	{"AcquireAgainFull", false, askAgain},
+	{"AcquireAgainNodeFull", true, askAgain},
+	{"AcquireQueued", false, askAnew(false)},
+	{"AcquireAdmittedPastFullNodes", true, askAnew(true)},
+	{"EventResync", false, resync},
+	{"EventAdd", true, addAnother},
 	{"EventFreesSlotFull", false, turnOver},
 	{"EventFreesSlotNodeFull", true, turnOver},
 }
 
-func askAgain(b *testing.B, c *crowd) func(int) {
-	return func(i int) {
+func askAgain(b *testing.B, c *crowd) operation {
+	return operation{do: func(i int) {
 		if c.Acquire(c.waiters[i%len(c.waiters)]).Admitted {
 			b.Fatal("admitted")
+		}
+	}}
+}
+
+// newcomers are Jobs that the crowd does not know, each on a spare node.
+func newcomers() (jobs [burst]*batchv1.Job) {
+	for i := range jobs {
+		jobs[i] = benchJob("new", i, benchNode(-1-i))
+		jobs[i].UID = "" // so that it can be added again
+	}
+	return jobs
+}
+
+func askAnew(admitted bool) func(*testing.B, *crowd) operation {
+	return func(b *testing.B, c *crowd) operation {
+		jobs := newcomers()
+		return operation{
+			do: func(i int) {
+				if v := c.Acquire(benchRequest(jobs[i%burst])); v.Admitted != admitted {
+					b.Fatal(v)
+				}
+			},
+			undo: func(i int) { c.Cancel(jobs[i%burst].Name) },
 		}
 	}
 }
 
-// turnOver deletes a Job, which must wake one waiter. That waiter leaves, the Job
-// returns, and the waiter queues again.
-func turnOver(b *testing.B, c *crowd) func(int) {
+func resync(_ *testing.B, c *crowd) operation {
+	handler := c.Handler()
+	return operation{do: func(i int) { handler.OnUpdate(c.jobs[i%len(c.jobs)], c.jobs[i%len(c.jobs)]) }}
+}
+
+func addAnother(_ *testing.B, c *crowd) operation {
+	handler, jobs := c.Handler(), newcomers()
+	return operation{
+		do:   func(i int) { handler.OnAdd(jobs[i%burst], false) },
+		undo: func(i int) { handler.OnDelete(jobs[i%burst]) },
+	}
+}
+
+// turnOver deletes a Job, which must wake one waiter. Then the Job returns, and
+// that waiter goes to the back of the queue.
+func turnOver(b *testing.B, c *crowd) operation {
 	handler := c.Handler()
 	for _, job := range c.jobs {
 		job.UID = "" // so that it can be added again
 		handler.OnAdd(job, false)
 	}
-	return func(i int) {
-		job, waiter := c.jobs[i%len(c.jobs)], c.waiters[i%len(c.jobs)]
-		c.woken = c.woken[:0]
-		handler.OnDelete(job)
-		if len(c.woken) != 1 {
-			b.Fatalf("woke %d", len(c.woken))
-		}
-		handler.OnAdd(job, false)
-		c.Cancel(waiter.Key)
-		c.Acquire(waiter)
+	return operation{
+		do: func(i int) {
+			c.woken = c.woken[:0]
+			handler.OnDelete(c.jobs[i%len(c.jobs)])
+			if len(c.woken) != 1 {
+				b.Fatalf("woke %d", len(c.woken))
+			}
+		},
+		undo: func(i int) {
+			waiter := c.waiters[i%len(c.jobs)]
+			handler.OnAdd(c.jobs[i%len(c.jobs)], false)
+			c.Cancel(waiter.Key)
+			c.Acquire(waiter)
+		},
 	}
 }
 
 // listAndCount is the usual limiter.
-func listAndCount(b *testing.B, n int) func(int) {
+func listAndCount(b *testing.B, n int) operation {
 	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	for i := range n {
 		require.NoError(b, indexer.Add(benchJob("running", i, benchNode(i))))
 	}
 	lister, selector := batchlisters.NewJobLister(indexer), scannerLabels.AsSelector()
-	return func(int) {
+	return operation{do: func(int) {
 		if jobs, err := lister.Jobs("scans").List(selector); err != nil || len(jobs) != n {
 			b.Fatal(len(jobs), err)
+		}
+	}}
+}
+
+// A stopwatch has an operation's time per call, for each burst so far.
+type stopwatch struct {
+	operation
+	burst int
+	nanos []float64
+}
+
+func (w *stopwatch) run(bursts int) {
+	for range bursts {
+		first, start := len(w.nanos)*w.burst, time.Now()
+		for i := range w.burst {
+			w.do(first + i)
+		}
+		w.nanos = append(w.nanos, float64(time.Since(start))/float64(w.burst))
+		for i := 0; i < w.burst && w.undo != nil; i++ {
+			w.undo(first + i)
 		}
 	}
 }
 
+func (w *stopwatch) median() float64 { return slices.Sorted(slices.Values(w.nanos))[len(w.nanos)/2] }
+
 // compare runs base and subject in alternate batches, so that both meet the same
-// noise. The time reported is the subject's.
-func compare(b *testing.B, base, subject func(int), baseEvery int) (ratio float64) {
-	const batch = 2000
-	var baseTime, subjectTime time.Duration
-	var baseRuns, subjectRuns int
-	timed := func(op func(int), runs *int, n int) time.Duration {
-		start := time.Now()
-		for end := *runs + n; *runs < end; *runs++ {
-			op(*runs)
-		}
-		return time.Since(start)
-	}
+// noise, and takes the median burst of each. The time reported is the subject's.
+func compare(b *testing.B, base, subject operation, baseBurst, baseBatch int) (ratio float64) {
+	baseTimes, subjectTimes := stopwatch{operation: base, burst: baseBurst}, stopwatch{operation: subject, burst: burst}
 	b.ResetTimer()
-	for subjectRuns < b.N {
-		baseTime += timed(base, &baseRuns, batch/baseEvery)
-		subjectTime += timed(subject, &subjectRuns, batch)
+	for len(subjectTimes.nanos)*burst < b.N {
+		baseTimes.run(baseBatch)
+		subjectTimes.run(batch)
 	}
-	perBase, perSubject := float64(baseTime)/float64(baseRuns), float64(subjectTime)/float64(subjectRuns)
-	b.ReportMetric(perSubject, "ns/op")
-	b.ReportMetric(perBase, "base-ns/op")
-	return perSubject / perBase
+	b.ReportMetric(subjectTimes.median(), "ns/op")
+	b.ReportMetric(baseTimes.median(), "base-ns/op")
+	return subjectTimes.median() / baseTimes.median()
 }
 
 // BenchmarkScale gives each cost with 10,000 Jobs and waiters, over that with 10.
@@ -161,7 +214,7 @@ func BenchmarkScale(b *testing.B) {
 	for _, op := range operations {
 		b.Run(op.name, func(b *testing.B) {
 			few, many := op.prepare(b, newCrowd(b, 10, op.byNode)), op.prepare(b, newCrowd(b, 10_000, op.byNode))
-			b.ReportMetric(compare(b, few, many, 1), "x-cost")
+			b.ReportMetric(compare(b, few, many, burst, batch), "x-cost")
 		})
 	}
 }
@@ -171,7 +224,7 @@ func BenchmarkAgainstListAndCount(b *testing.B) {
 	for _, op := range operations {
 		if strings.HasPrefix(op.name, "Acquire") {
 			b.Run(op.name, func(b *testing.B) {
-				b.ReportMetric(1/compare(b, listAndCount(b, 1000), op.prepare(b, newCrowd(b, 1000, op.byNode)), 200), "x-faster")
+				b.ReportMetric(1/compare(b, listAndCount(b, 1000), op.prepare(b, newCrowd(b, 1000, op.byNode)), 1, 10), "x-faster")
 			})
 		}
 	}

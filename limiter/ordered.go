@@ -1,7 +1,7 @@
 package limiter
 
 import (
-	"container/heap"
+	"slices"
 	"time"
 )
 
@@ -86,7 +86,11 @@ func earliest(deadlines ...deadline) deadline {
 }
 
 // A ranking is a heap from which any item can be taken. An item is in at most one.
+// It is not a container/heap, which would allocate for an item that is no pointer.
 type ranking[T rankable[T]] []T
+
+// fanOut keeps a large heap shallow: each level costs a cache miss.
+const fanOut = 4
 
 type rankable[T any] interface {
 	outranks(other T) bool
@@ -96,42 +100,53 @@ type rankable[T any] interface {
 
 // put adds item, or moves it after its rank has changed.
 func (r *ranking[T]) put(item T) {
-	if at := *item.position(); at > 0 {
-		heap.Fix(r, at-1)
-	} else {
-		heap.Push(r, item)
+	at := *item.position()
+	if at == 0 {
+		*r = append(*r, item)
+		at = len(*r)
 	}
+	r.sift(at-1, item)
 }
 
 // drop removes item, if it is there.
 func (r *ranking[T]) drop(item T) {
-	if at := *item.position(); at > 0 {
-		heap.Remove(r, at-1)
+	at := *item.position()
+	if at == 0 {
+		return
+	}
+	*item.position() = 0
+	n := len(*r) - 1
+	last := (*r)[n]
+	*r = slices.Delete(*r, n, n+1)
+	if at <= n {
+		r.sift(at-1, last)
 	}
 }
 
-func (r *ranking[T]) Len() int { return len(*r) }
-
-func (r *ranking[T]) Less(i, j int) bool { return (*r)[i].outranks((*r)[j]) }
-
-func (r *ranking[T]) Swap(i, j int) {
-	items := *r
-	items[i], items[j] = items[j], items[i]
-	*items[i].position(), *items[j].position() = i+1, j+1
+// sift moves the hole at i up or down to where item belongs, and fills it.
+func (r ranking[T]) sift(i int, item T) {
+	for i > 0 && item.outranks(r[(i-1)/fanOut]) {
+		parent := (i - 1) / fanOut
+		r.set(i, r[parent])
+		i = parent
+	}
+	for first := i*fanOut + 1; first < len(r); first = i*fanOut + 1 {
+		best := first
+		for child := first + 1; child < min(first+fanOut, len(r)); child++ {
+			if r[child].outranks(r[best]) {
+				best = child
+			}
+		}
+		if !r[best].outranks(item) {
+			break
+		}
+		r.set(i, r[best])
+		i = best
+	}
+	r.set(i, item)
 }
 
-func (r *ranking[T]) Push(x any) {
-	item := x.(T)
-	*r = append(*r, item)
-	*item.position() = len(*r)
-}
-
-func (r *ranking[T]) Pop() any {
-	var none T
-	last := len(*r) - 1
-	item := (*r)[last]
-	(*r)[last] = none
-	*r = (*r)[:last]
-	*item.position() = 0
-	return item
+func (r ranking[T]) set(i int, item T) {
+	r[i] = item
+	*item.position() = i + 1
 }

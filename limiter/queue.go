@@ -16,7 +16,7 @@ import (
 type queue[K comparable] struct {
 	waiters map[K]*waiter[K]
 	lanes   map[string]*lane[K]
-	open    ranking[*lane[K]]
+	open    ranking[openLane[K]]
 	asked   timeline[*waiter[K]] // every waiter, by when it last asked
 	offers  timeline[*waiter[K]]
 	// room is how many more slots a node could give if it had no offers.
@@ -49,7 +49,6 @@ func (w *waiter[K]) position() *int                 { return &w.index }
 func (w *waiter[K]) offered() bool                  { return w.offer.on != nil }
 
 type lane[K comparable] struct {
-	best   rank // of the first in line, copied so that ranking lanes reads less memory
 	index  int
 	node   string
 	line   ranking[*waiter[K]]
@@ -58,8 +57,14 @@ type lane[K comparable] struct {
 	fullText string
 }
 
-func (n *lane[K]) outranks(other *lane[K]) bool { return n.best.above(other.best) }
-func (n *lane[K]) position() *int               { return &n.index }
+// An openLane bears the rank of its first in line, so that comparing two reads neither lane.
+type openLane[K comparable] struct {
+	rank
+	lane *lane[K]
+}
+
+func (o openLane[K]) outranks(other openLane[K]) bool { return o.above(other.rank) }
+func (o openLane[K]) position() *int                  { return &o.lane.index }
 
 // ask adds key with the given rank. If key is already there, it keeps its
 // ticket, and its offer too while the node is the same and has room.
@@ -102,7 +107,7 @@ func (q *queue[K]) canOffer() bool { return len(q.open) > 0 }
 
 // offerNext holds a slot for the best waiter whose node has room.
 func (q *queue[K]) offerNext(now time.Time) K {
-	n := q.open[0]
+	n := q.open[0].lane
 	w := n.line[0]
 	n.line.drop(w)
 	n.offers++
@@ -130,9 +135,6 @@ func (q *queue[K]) hasRoom(node string) bool {
 
 // roomChanged must follow every change to what room gives for node.
 func (q *queue[K]) roomChanged(node string) {
-	if node == "" {
-		return
-	}
 	if n := q.lanes[node]; n != nil {
 		q.rerank(n)
 	}
@@ -202,13 +204,10 @@ func (q *queue[K]) leaveLane(w *waiter[K]) {
 
 func (q *queue[K]) rerank(n *lane[K]) {
 	if len(n.line) > 0 && q.room(n.node) > n.offers {
-		if best := n.line[0].rank; n.index == 0 || best != n.best {
-			n.best = best
-			q.open.put(n)
-		}
+		q.open.put(openLane[K]{n.line[0].rank, n})
 		return
 	}
-	q.open.drop(n)
+	q.open.drop(openLane[K]{lane: n})
 	if len(n.line) == 0 && n.offers == 0 {
 		delete(q.lanes, n.node)
 	}

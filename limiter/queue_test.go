@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -173,4 +174,32 @@ func TestSetConfigWhileRunning(t *testing.T) {
 	require.ErrorContains(t, r.SetConfig(limiter.Config{Max: -1}), "max")
 	require.ErrorContains(t, r.SetConfig(limiter.Config{Max: 9, Namespaces: []string{"other"}}), "namespaces: Forbidden")
 	require.Equal(t, limiter.Stats{Max: 2, Running: 1, Offered: 1, Waiting: 2, Admissions: 1}, r.Stats())
+}
+
+// The model test has too few keys to make a deep heap.
+func TestALongQueueKeepsItsOrder(t *testing.T) {
+	r := newRig(t, limiter.Config{Max: 1, MaxPerNode: 1, Paused: true})
+	random := rand.New(rand.NewPCG(1, 0))
+	var line []limiter.Request[string]
+	for i := range 3000 {
+		switch at := random.IntN(len(line) + 1); {
+		case at < len(line) && i%5 == 0:
+			r.Cancel(line[at].Key)
+			line = slices.Delete(line, at, at+1)
+		case at < len(line) && i%5 == 1:
+			line[at].Priority = random.IntN(9)
+			r.Acquire(line[at])
+		default:
+			req := request(fmt.Sprint(i), fmt.Sprint("n", random.IntN(1+i%300)))
+			req.Priority = random.IntN(9)
+			r.Acquire(req)
+			line = append(line, req)
+		}
+	}
+	slices.SortStableFunc(line, func(a, b limiter.Request[string]) int { return b.Priority - a.Priority })
+	require.NoError(t, r.SetConfig(limiter.Config{Max: 1, MaxPerNode: 1}))
+	for _, req := range line {
+		r.woken(req.Key)
+		r.Cancel(req.Key)
+	}
 }

@@ -38,7 +38,9 @@ func (l *Limiter[K]) settle(s *seat[K]) {
 		s.claim = after
 		l.slots.replace(before, after)
 		for _, node := range [...]string{before.jobNode, before.reservedNode, after.jobNode, after.reservedNode} {
-			l.queue.roomChanged(node)
+			if node != "" && l.cfg.MaxPerNode > 0 {
+				l.queue.roomChanged(node)
+			}
 		}
 	}
 	if r := s.reservation; r != nil && r.job != nil && r.job.presence == unseen {
