@@ -5,9 +5,9 @@
 // From this folder:
 //
 //	kubectl apply -f deploy/crd.yaml
-//	kubectl apply -f deploy/sample.yaml
+//	kubectl apply -n default -f deploy/sample.yaml
 //	go run . --namespace default
-//	kubectl get nodescan kernel -o yaml
+//	kubectl get -n default nodescan kernel -o yaml
 package main
 
 import (
