@@ -87,7 +87,7 @@ func (g generator) expression() corev1.NodeSelectorRequirement {
 	other := func() string { return pick(g.Rand, labelValues(key)...) }
 	switch r.Operator {
 	case corev1.NodeSelectorOpIn:
-		r.Values = append(some(g.Rand, 2, other)[1:], value)
+		r.Values = slices.Concat(some(g.Rand, 2, other)[1:], []string{value})
 	case corev1.NodeSelectorOpNotIn:
 		r.Values = some(g.Rand, 2, other)
 	case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:

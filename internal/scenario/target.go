@@ -78,7 +78,7 @@ func (g generator) shape(name string) []placementtest.PodOption {
 		own.OS = &corev1.PodOS{Name: pick(g.Rand, corev1.Linux, corev1.Windows)}
 	case g.chance(20):
 		own.NodeSelector = g.selector()
-	case g.chance(20):
+	case g.chance(20): //nolint:gocritic // each call draws anew
 		own.Affinity = g.affinity()
 	}
 	if g.chance(15) {
@@ -106,7 +106,7 @@ func (g generator) replica(name string, shape []placementtest.PodOption) *corev1
 		pod.Spec.NodeName = pick(g.Rand, "", pod.Spec.NodeName)
 	case g.chance(5):
 		pod.Status.Phase = pick(g.Rand, corev1.PodSucceeded, corev1.PodFailed)
-	case g.chance(5):
+	case g.chance(5): //nolint:gocritic // each call draws anew
 		pod.DeletionTimestamp = ptr.To(metav1.Unix(1700000000, 0))
 	}
 	return pod
