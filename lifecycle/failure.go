@@ -15,6 +15,9 @@ func (s *scan) causeOfFailure(failure *batchv1.JobCondition) cause {
 	words := cmp.Or(quote(failure.Reason, failure.Message), "the Job failed")
 	behind := s.causeBehindFailure()
 	if failure.Reason != batchv1.JobReasonDeadlineExceeded {
+		if behind.found() && failure.Reason != "" && failure.Reason != batchv1.JobReasonBackoffLimitExceeded {
+			behind.detail += "; " + words // it says why the Job did not try again
+		}
 		return cmp.Or(behind, because(ReasonJobFailed, "%s", words))
 	}
 	c := because(ReasonDeadlineExceeded, "%s", words)

@@ -242,6 +242,12 @@ var whileRunning = map[string]situation{
 func failedJob(w *world) pod { return w.failed("BackoffLimitExceeded", minute).boundPod(0) }
 
 var afterRunning = map[string]situation{
+	"ended by a failure policy, with retries left": {
+		build: func(w *world) {
+			w.retries(6).failed("PodFailurePolicy", sec).boundPod(0).with("scanner", ended(42, "Error", sec)).phase(corev1.PodFailed)
+		},
+		now: sec, want: "Failed ScanFailed Delete", says: "exit code 42: Error; PodFailurePolicy",
+	},
 	"it fails, before the pod and the Job say so": {
 		build: func(w *world) { w.boundPod(0).with("scanner", ended(3, "Error", 0)) },
 		want:  "Failed ScanFailed Delete",
