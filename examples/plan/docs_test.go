@@ -30,3 +30,9 @@ func TestManualListsEveryFlag(t *testing.T) {
 		flagsIn(`(?m)^ +(?:(-\w), )?(--[\w-]+)`, plan("", "--help").out),
 		flagsIn("(?m)^\\| (?:`(-\\w)`, )?`(--[\\w-]+)`", manual))
 }
+
+func TestReadmeShowsTheOutput(t *testing.T) {
+	got := plan("")
+	require.Zero(t, got.status, got.err)
+	assert.True(t, strings.Contains(page(t, "README.md"), "\n"+got.out), "README.md must hold this:\n%s", got.out)
+}

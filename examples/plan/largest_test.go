@@ -37,8 +37,7 @@ func writeBusyCluster(w io.Writer, nodes int) (images int, err error) {
 	separator := "{\n    \"apiVersion\": \"v1\",\n    \"items\": [\n        "
 	write := func(obj runtime.Object) {
 		item, _ := json.MarshalIndent(obj, "        ", "    ") // API objects always marshal.
-		out.WriteString(separator)
-		out.Write(item) // Flush reports a failure.
+		fmt.Fprintf(out, "%s%s", separator, item)              // Flush reports a failure.
 		separator = ",\n        "
 	}
 	for i := range nodes {
@@ -61,7 +60,7 @@ func writeBusyCluster(w io.Writer, nodes int) (images int, err error) {
 		write(fatten(pt.Pod(fmt.Sprintf("team-%03d", app/30), fmt.Sprintf("%s-%05d", owner, i%replicas), busyNodeName(i%nodes),
 			fmt.Sprintf("registry.example.com/apps/service-%04d:2025.01.31", app/3), options...)))
 	}
-	out.WriteString("\n    ],\n    \"kind\": \"List\",\n    \"metadata\": {\n        \"resourceVersion\": \"\"\n    }\n}\n")
+	fmt.Fprint(out, "\n    ],\n    \"kind\": \"List\",\n    \"metadata\": {\n        \"resourceVersion\": \"\"\n    }\n}\n")
 	return daemonsPerNode + apps/3 + 1, out.Flush()
 }
 

@@ -13,7 +13,7 @@ import (
 
 // BenchmarkLargestCluster runs the built command on a dump of 5,000 nodes and
 // 150,000 pods, and fails if its peak resident memory reaches 2 GiB. The dump
-// is a temporary file of 1.6 GiB.
+// is a temporary file of 1.4 GiB.
 //
 //	go test ./examples/plan -run '^$' -bench LargestCluster -benchtime 1x
 func BenchmarkLargestCluster(b *testing.B) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
 // rejoined reads text item by item, and puts each list together again as JSON.
@@ -21,6 +22,14 @@ func rejoined(text []byte) (documents []string, err error) {
 				n.Content[i+1], items = &yaml.Node{Kind: yaml.SequenceNode, Content: append(items, n.Content[i+1].Content...)}, nil
 			}
 		}
+		documents = append(documents, string(AppendJSON(nil, n)))
+		return nil
+	})
+	return documents, err
+}
+
+func uncut(text []byte) (documents []string, err error) {
+	err = yamlDocuments(text, nil, newAliasBudget(len(text)), func(n *yaml.Node) error {
 		documents = append(documents, string(AppendJSON(nil, n)))
 		return nil
 	})
@@ -70,13 +79,30 @@ func FuzzYAMLList(f *testing.F) {
 		if err != nil {
 			return
 		}
-		var want []string
-		err = yamlDocuments(text, nil, newAliasBudget(len(text)), func(n *yaml.Node) error {
-			want = append(want, string(AppendJSON(nil, n)))
-			return nil
-		})
+		want, err := uncut(text)
 		if err == nil && strings.Count(strings.Join(want, ""), `"items":`) <= len(want) { // A repeated key is refused later.
 			require.Equal(t, want, got)
 		}
+	})
+}
+
+// FuzzKubectlsLayout holds that cutting refuses nothing that kubectl prints.
+func FuzzKubectlsLayout(f *testing.F) {
+	for _, text := range []string{"", "a\n---\nitems:\n- b\n\n", "\t\n\t# a\n", "a\u2028b\nc", "a\u2029", "'a\n b", strings.Repeat("long words ", 20)} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		item := map[string]map[string]string{"annotations": {"a": text, text: "b", "z": text}}
+		printed, err := kubeyaml.Marshal(map[string][]map[string]map[string]string{"items": {item, item}, "kind": nil})
+		if err != nil {
+			return
+		}
+		want, err := uncut(printed)
+		if err != nil {
+			return
+		}
+		got, err := rejoined(printed)
+		require.NoError(t, err, "%q", printed)
+		require.Equal(t, want, got, "%q", printed)
 	})
 }

@@ -40,8 +40,6 @@ func FuzzWhatKubectlPrints(f *testing.F) {
 		if err != nil || yaml.Unmarshal(asYAML, &want) != nil {
 			return
 		}
-		for _, text := range []string{string(asYAML), enlarged(string(asYAML))} {
-			require.Equal(t, []*corev1.Pod{&want.Items[0], &want.Items[1]}, read(t, text).Pods)
-		}
+		require.Equal(t, []*corev1.Pod{&want.Items[0], &want.Items[1]}, read(t, string(asYAML)).Pods)
 	})
 }
