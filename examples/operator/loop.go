@@ -80,6 +80,9 @@ func (o *operator) start(ctx context.Context, k key) state {
 
 // follow takes a Job one step on, and reports whether it is only being kept.
 func (o *operator) follow(ctx context.Context, k key, job *batchv1.Job) (kept bool, err error) {
+	if _, deleted := o.deleted.Load(job.UID); deleted {
+		return false, nil
+	}
 	seen := o.cache.observe(job)
 	seen.Collected = o.results.has(k)
 	s := lifecycle.Classify(seen, o.cfg.lifecycle)
@@ -108,7 +111,11 @@ func (o *operator) follow(ctx context.Context, k key, job *batchv1.Job) (kept bo
 
 func (o *operator) deleteJobs(ctx context.Context, jobs ...*batchv1.Job) (errs error) {
 	for _, job := range jobs {
+		o.deleted.Store(job.UID, true)
 		err := o.client.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, lifecycle.DeleteOptions(job))
+		if err != nil {
+			o.deleted.Delete(job.UID)
+		}
 		if !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			errs = errors.Join(errs, err)
 		}

@@ -30,6 +30,8 @@ type operator struct {
 	cache    *clusterCache
 	results  results
 	progress *progress
+	// deleted has the UIDs of deleted Jobs that the cache still shows. It only saves requests.
+	deleted sync.Map
 }
 
 func newOperator(cfg config, client kubernetes.Interface, log *slog.Logger) (*operator, error) {

@@ -91,7 +91,12 @@ func (o *operator) enqueueJob(name string) {
 	}
 }
 
-func (o *operator) jobChanged(before, after *batchv1.Job) { o.enqueue(jobKey(cmp.Or(after, before))) }
+func (o *operator) jobChanged(before, after *batchv1.Job) {
+	if before != nil && (after == nil || after.UID != before.UID) {
+		o.deleted.Delete(before.UID)
+	}
+	o.enqueue(jobKey(cmp.Or(after, before)))
+}
 
 func (o *operator) eventChanged(_, event *corev1.Event) {
 	if event == nil {

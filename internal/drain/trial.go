@@ -33,6 +33,8 @@ type trial struct {
 	// ready has the keys to look at, and stored those whose logs have been read.
 	ready  workqueue.TypedDelayingInterface[string]
 	stored sync.Map
+	// deleted has the UIDs of deleted Jobs, which the cache may go on showing.
+	deleted sync.Map
 }
 
 func newTrial(client kubernetes.Interface, namespace string, w workload, targets []placement.Target, nodes []*corev1.Node) (*trial, error) {
@@ -116,6 +118,9 @@ func (t *trial) collected(key string) bool {
 }
 
 func (t *trial) delete(ctx context.Context, job *batchv1.Job) error {
+	if _, again := t.deleted.LoadOrStore(job.UID, true); again {
+		return nil
+	}
 	err := t.client.BatchV1().Jobs(t.namespace).Delete(ctx, job.Name, lifecycle.DeleteOptions(job))
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
