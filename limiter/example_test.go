@@ -3,7 +3,6 @@ package limiter_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,11 +32,11 @@ func Example() {
 
 	lim, err := limiter.New(limiter.Config{Max: 1}, queue.Add)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	registration, err := jobInformer.AddEventHandler(lim.Handler())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	go lim.Run(ctx, registration.HasSynced)
 	factory.Start(ctx.Done())
@@ -83,7 +82,7 @@ func Example() {
 func complete(ctx context.Context, client *fake.Clientset, job *batchv1.Job) {
 	job.Status.Conditions = []batchv1.JobCondition{{Type: batchv1.JobComplete, Status: corev1.ConditionTrue}}
 	if _, err := client.BatchV1().Jobs(job.Namespace).UpdateStatus(ctx, job, metav1.UpdateOptions{}); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 }
 
@@ -105,12 +104,12 @@ func ExampleLimiter_Surplus() {
 	lim, err := limiter.New[string](limiter.Config{MaxKept: 1}, nil,
 		limiter.WithSurplusWake(func() { fmt.Println("there is a surplus") }))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, name := range []string{"scan-nginx", "scan-redis"} {
 		job, err := client.BatchV1().Jobs("scans").Create(ctx, &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		lim.Handler().OnAdd(job, false) // as the informer would
 		lim.Report(job, lifecycle.Status{Phase: lifecycle.Succeeded, Action: lifecycle.Wait})

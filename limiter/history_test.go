@@ -177,6 +177,18 @@ func TestCancelKeepsFailures(t *testing.T) {
 	r.failures("a", 2)
 }
 
+func TestKeysFailApart(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	r.fail("b", "", stuck)
+	r.passUntilDue("b")
+	r.fail("b", "", stuck)
+	r.fail("a", "", stuck)
+	r.passUntilDue("a")
+	r.Report(r.start("a", ""), collected)
+	r.refuse("b", "", limiter.ReasonBackoff)
+	r.failures("b", 2)
+}
+
 func TestANewRevisionClearsFailures(t *testing.T) {
 	r := newRig(t, limiter.Config{ParkAfter: 1})
 	r.fail("a", "n1", stuck)
