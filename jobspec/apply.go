@@ -19,7 +19,8 @@ import (
 // annotations that [RecordOf] reads. In ImageLocal and ImagePull, each
 // container that names a scanned image gets the pinned reference and the right
 // pull policy, and the pod gets the target's runtime class if it has none.
-// Names, labels, pull secrets, deadline and TTL stay the host's.
+// Names, labels, pull secrets, deadline and TTL stay the host's. So does the
+// trust in the target's image: unlike [Plan], Apply does not refuse privilege.
 //
 // It fails if d's outcome is not Place, or if the Job's node selector or OS
 // contradicts d.

@@ -71,7 +71,7 @@ func (s *scan) dispose(v verdict) (_ verdict, _ Action, recheck time.Time) {
 			return v, Collect, v.changes
 		}
 		timeout := after(ended, s.cfg.CollectTimeout.Duration)
-		if !s.reached(timeout) {
+		if !s.CollectErrFinal && !s.reached(timeout) {
 			v.cause.detail += fmt.Sprint("; collecting failed: ", s.CollectErr)
 			return v, Collect, earliest(timeout, v.changes)
 		}
@@ -85,7 +85,7 @@ func (s *scan) dispose(v verdict) (_ verdict, _ Action, recheck time.Time) {
 
 // endOfWait is when a failed Job whose pods stay as they are gets another action.
 func (s *scan) endOfWait(v verdict, ended time.Time) time.Time {
-	timedOut := s.CollectErr != nil && !after(ended, s.cfg.CollectTimeout.Duration).After(v.changes)
+	timedOut := s.CollectErr != nil && (s.CollectErrFinal || !after(ended, s.cfg.CollectTimeout.Duration).After(v.changes))
 	if count(s.containers, ContainerSucceeded) > 0 && !timedOut {
 		return v.changes
 	}
@@ -93,9 +93,12 @@ func (s *scan) endOfWait(v verdict, ended time.Time) time.Time {
 	return latest(keepUntil, v.changes)
 }
 
-// giveUp declares a result lost once the host has failed to collect it in time.
+// giveUp declares a result lost once the host has failed to collect it in time, or for good.
 func (s *scan) giveUp(v verdict) verdict {
 	c := because(ReasonResultLost, "the result is lost: it could not be collected within %s: %v", s.cfg.CollectTimeout.Duration, s.CollectErr)
+	if s.CollectErrFinal {
+		c = because(ReasonResultLost, "the result is lost: it cannot be used: %v", s.CollectErr)
+	}
 	if v.phase == Succeeded {
 		v.phase = Failed
 	} else {

@@ -28,6 +28,9 @@ type Observation struct {
 	Collected bool
 	// CollectErr is the error of the host's last attempt to collect, if it failed.
 	CollectErr error
+	// CollectErrFinal says that no further attempt can do better, as when the
+	// output was read and cannot be parsed. The result is then lost at once.
+	CollectErrFinal bool
 	// Now is the host's clock. While it is zero, no period ever ends.
 	Now time.Time
 }

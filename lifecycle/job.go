@@ -23,6 +23,9 @@ const (
 // DeleteOptions deletes a Job with its pods, which the API server would
 // otherwise leave behind, and only this Job: a successor of the same name
 // gives a Conflict error. A host may treat Conflict and NotFound as success.
+//
+// With controller-runtime, set PropagationPolicy and Preconditions from it one
+// by one: client.DeleteOptions overwrites both in its Raw.
 func DeleteOptions(job *batchv1.Job) metav1.DeleteOptions {
 	opts := metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
 	if job != nil && job.UID != "" {

@@ -266,6 +266,17 @@ var afterRunning = map[string]situation{
 		build: func(w *world) { w.complete(0).boundPod(0).with("scanner", done(0)).w.CollectErr = errParse },
 		want:  "Succeeded Completed Collect | after 5m0s: Failed ResultLost Delete", says: errParse.Error(),
 	},
+	"collecting fails for good": {
+		build: func(w *world) {
+			w.complete(0).boundPod(0).with("scanner", done(0))
+			w.CollectErr, w.CollectErrFinal = errParse, true
+		},
+		want: "Failed ResultLost Delete", says: "cannot be used: " + errParse.Error(),
+	},
+	"final, but with no error": {
+		build: func(w *world) { w.complete(0).boundPod(0).with("scanner", done(0)).w.CollectErrFinal = true },
+		now:   hour, want: "Succeeded Completed Collect",
+	},
 	"the planned digest": {
 		build: func(w *world) {
 			w.expectDigest().boundPod(0).with("scanner", done(0)).Status.ContainerStatuses[0].ImageID = "docker.io/library/import@" + planned

@@ -6,7 +6,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -64,7 +63,7 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 	if err != nil {
 		return err
 	}
-	cfg, err := readConfig(o.config)
+	cfg, err := cli.ReadConfig(o.config, lifecycle.ParseConfig)
 	if err != nil {
 		return err
 	}
@@ -118,19 +117,4 @@ func parseNow(value string) (time.Time, error) {
 		return time.Time{}, cli.Usagef("--now %q: want 'now' or a time such as 2026-03-01T12:00:00Z", value)
 	}
 	return now, nil
-}
-
-func readConfig(path string) (lifecycle.Config, error) {
-	if path == "" {
-		return lifecycle.Config{}, nil
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return lifecycle.Config{}, err
-	}
-	cfg, err := lifecycle.ParseConfig(data)
-	if err != nil {
-		return lifecycle.Config{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return cfg, nil
 }

@@ -4,7 +4,7 @@
 # run.sh NODE IMAGE [OPERATOR-FLAG...]: the same on the cluster that KUBECONFIG
 #   names, where NODE already holds IMAGE.
 set -euo pipefail
-cd "$(dirname "$0")"
+here=$(dirname "$0")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 need() { for tool; do command -v "$tool" >/dev/null || { echo "run.sh needs $tool" >&2; exit 2; }; done; }
@@ -13,13 +13,13 @@ need kubectl go
 if [ $# = 0 ]; then
   need kind docker
   set -- scanjob-worker2 localhost/only-here:1
-  kind get clusters | grep -x scanjob >/dev/null || kind create cluster --config cluster.yaml
+  kind get clusters | grep -x scanjob >/dev/null || kind create cluster --config "$here/cluster.yaml"
   kind get kubeconfig --name scanjob >"$work/kubeconfig"
   export KUBECONFIG=$work/kubeconfig
   docker build -t "$2" - <<<'FROM alpine:3.22'
   kind load docker-image --name scanjob --nodes "$1" "$2"
 elif [ $# = 1 ] || [[ $1 == -* ]] || [ -z "${KUBECONFIG:-}" ]; then
-  sed -n '2,5s/^# //p' run.sh >&2
+  sed -n '2,5s/^# //p' "$0" >&2
   exit 2
 fi
 node=$1 image=$2 namespace=scanjob-demo
@@ -41,7 +41,7 @@ spec:
 YAML
 kubectl -n $namespace rollout status --timeout 3m deployment/only-here
 
-go build -o "$work/operator" ../operator
+go -C "$here/../operator" build -o "$work/operator"
 status=0
 "$work/operator" --once -n $namespace -l scanjob-demo "${@:3}" || status=$?
 kubectl -n $namespace get configmaps -l app.kubernetes.io/managed-by=scanjob-operator --sort-by .data.kind \

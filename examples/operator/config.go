@@ -85,6 +85,9 @@ func parseSection[T jobspec.Config | lifecycle.Config | limiter.Config](sections
 // complete adds the built-in scanner to each section that has none, and ties
 // the Jobs to the operator's namespace and labels.
 func (c *config) complete(busyboxImage string) error {
+	if c.limiter.Selector != nil || len(c.limiter.Namespaces) > 0 {
+		return errors.New("leave out limiter.selector and limiter.namespaces: the operator counts exactly its own Jobs")
+	}
 	if c.images.PerImage == nil && len(c.images.Template.Spec.Containers) == 0 {
 		if c.mode == placement.Anywhere {
 			return errors.New("--mode Anywhere needs a scanner that reads a registry: set images.perImage in the config")

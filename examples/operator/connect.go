@@ -11,10 +11,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
+type cluster struct {
+	client kubernetes.Interface
+	lock   resourcelock.Interface // nil with no leader election
+}
+
 // connect finds the cluster as kubectl does, and loads the config for it.
-func connect(ctx context.Context, opts options) (kubernetes.Interface, config, error) {
+func connect(ctx context.Context, opts options) (cluster, config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = opts.kubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: opts.context}
@@ -25,20 +31,23 @@ func connect(ctx context.Context, opts options) (kubernetes.Interface, config, e
 	namespace, _, _ := loader.Namespace() // ClientConfig gives the same error
 	cfg, err := opts.load(cmp.Or(namespace, opts.namespace, metav1.NamespaceDefault))
 	if err != nil {
-		return nil, cfg, err
+		return cluster{}, cfg, err
 	}
 	rest, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, cfg, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
+		return cluster{}, cfg, errors.New("no cluster is configured: set KUBECONFIG or pass --kubeconfig")
 	} else if err != nil {
-		return nil, cfg, fmt.Errorf("kubeconfig: %w", err)
+		return cluster{}, cfg, fmt.Errorf("kubeconfig: %w", err)
 	}
 	rest.QPS, rest.Burst = 50, 100 // at the default of 5, freed slots would idle
-	client, err := kubernetes.NewForConfig(rest)
-	if err != nil {
-		return nil, cfg, err
+	var c cluster
+	if c.client, err = kubernetes.NewForConfig(rest); err == nil && opts.leaderElect {
+		c.lock, err = newLock(rest, cfg.namespace)
 	}
-	return client, cfg, checkAccess(ctx, client, namespace)
+	if err != nil {
+		return cluster{}, cfg, err
+	}
+	return c, cfg, checkAccess(ctx, c.client, cfg.namespace)
 }
 
 // checkAccess fails at once on what informers would retry for ever: a cluster

@@ -2,53 +2,70 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// asLeader calls term once this process leads, and ends term's context if the
-// lead is lost. A limiter bounds one process, so only one may scan. The lease is
-// given up only after term has returned.
-func asLeader(ctx context.Context, client kubernetes.Interface, namespace string, term func(context.Context) error) error {
+const renewDeadline = 10 * time.Second
+
+func newLock(config *rest.Config, namespace string) (resourcelock.Interface, error) {
 	host, err := os.Hostname()
 	if err != nil {
-		return err
+		return nil, err
 	}
+	self := resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}
+	return resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, namespace, "scanjob-operator", self, config, renewDeadline)
+}
+
+// asLeader calls term once this process leads, and ends term's context if the
+// lead is lost. A limiter bounds one process, so only one may scan.
+func asLeader(ctx context.Context, lock resourcelock.Interface, log *slog.Logger, term func(context.Context) error) error {
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: "scanjob-operator"},
-			Client:     client.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
-		},
-		LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
-		ReleaseOnCancel: true,
+		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: renewDeadline, RetryPeriod: 2 * time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { elected <- leading },
 			OnStoppedLeading: func() {},
+			OnNewLeader: func(holder string) {
+				if holder != "" && holder != lock.Identity() {
+					log.Warn("waiting, since another operator holds the lease", "holder", holder)
+				}
+			},
 		},
 	})
 	if err != nil {
 		return err
 	}
-	campaign, resign := context.WithCancel(context.WithoutCancel(ctx))
 	resigned := make(chan struct{})
-	go func() { defer close(resigned); elector.Run(campaign) }()
-	defer func() { resign(); <-resigned }()
-
+	ctx, resign := context.WithCancel(ctx)
+	go func() { defer close(resigned); elector.Run(ctx) }()
 	select {
 	case <-ctx.Done():
-		return nil
 	case leading := <-elected:
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		context.AfterFunc(leading, cancel)
-		return term(ctx)
+		err = term(leading)
+	}
+	resign()
+	<-resigned
+	release(lock, log)
+	return err
+}
+
+// release lets a standby take over at once. ReleaseOnCancel would do so before
+// the term has ended, and would hold up its end when the API server hangs.
+func release(lock resourcelock.Interface, log *slog.Logger) {
+	ctx := context.Background() // the lock's client has a timeout
+	record, _, err := lock.Get(ctx)
+	if err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity = ""
+		err = lock.Update(ctx, *record)
+	}
+	if err != nil {
+		log.Info("the lease is left to expire", "error", err)
 	}
 }

@@ -61,6 +61,10 @@ func (o *operator) start(ctx context.Context, k key) state {
 		o.queue.AddAfter(k, time.Minute) // a change to a pod or node usually comes first
 		return state{waiting, string(d.Reason), d.Message}
 	}
+	if len(d.Images) > 0 && (d.Images[0].Digest == "" || d.Platform.Architecture == "") {
+		o.limiter.Cancel(k) // a pull by tag could run, but would be repeated once the digest is known
+		return state{waiting, string(placement.ReasonPodNotStarted), "no pod has started the image on a known node"}
+	}
 	if v := o.limiter.Acquire(limiter.Request[key]{Key: k, Job: job}); !v.Admitted {
 		o.queue.AddAfter(k, v.RetryAfter) // the limiter's wake usually comes first
 		if history.Parked {
@@ -89,7 +93,7 @@ func (o *operator) follow(ctx context.Context, k key, job *batchv1.Job) (kept bo
 	if s.Action == lifecycle.Collect {
 		o.limiter.Report(job, s) // the next scan need not wait for this result
 		seen.CollectErr = o.collect(ctx, k, job, s)
-		seen.Collected = seen.CollectErr == nil
+		seen.Collected, seen.CollectErrFinal, seen.Now = seen.CollectErr == nil, errors.Is(seen.CollectErr, errBadReport), time.Now()
 		s = lifecycle.Classify(seen, o.cfg.lifecycle)
 	}
 	o.limiter.Report(job, s)

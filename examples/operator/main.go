@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 )
 
@@ -39,7 +38,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	client, cfg, err := connect(ctx, opts)
+	c, cfg, err := connect(ctx, opts)
 	if err != nil {
 		return err
 	}
@@ -51,7 +50,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	klog.SetSlogLogger(log)
 
 	if !opts.once {
-		return serve(ctx, opts, cfg, client, log, func(ctx context.Context, _ *progress) bool { <-ctx.Done(); return false })
+		return serve(ctx, c, cfg, log, func(ctx context.Context, _ *progress) bool { <-ctx.Done(); return false })
 	}
 	if opts.timeout > 0 {
 		var cancel context.CancelFunc
@@ -59,7 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		defer cancel()
 	}
 	var last *progress
-	err = serve(ctx, opts, cfg, client, log, func(ctx context.Context, p *progress) bool {
+	err = serve(ctx, c, cfg, log, func(ctx context.Context, p *progress) bool {
 		last = p
 		awaitEnd(ctx, p, stderr)
 		return ctx.Err() == nil
@@ -77,10 +76,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 
 // serve runs terms as leader until ctx ends or watch says that the work is done.
 // Each term starts afresh, since another process may have led in between.
-func serve(ctx context.Context, opts options, cfg config, client kubernetes.Interface, log *slog.Logger, watch func(context.Context, *progress) (done bool)) error {
+func serve(ctx context.Context, c cluster, cfg config, log *slog.Logger, watch func(context.Context, *progress) (done bool)) error {
 	var done bool
 	term := func(ctx context.Context) error {
-		o, err := newOperator(cfg, client, log)
+		o, err := newOperator(cfg, c.client, log)
 		if err != nil {
 			return err
 		}
@@ -88,11 +87,11 @@ func serve(ctx context.Context, opts options, cfg config, client kubernetes.Inte
 		defer log.Info("stopped scanning")
 		return o.run(ctx, func(ctx context.Context, p *progress) { done = watch(ctx, p) })
 	}
-	if !opts.leaderElect {
+	if c.lock == nil {
 		return term(ctx)
 	}
 	for !done && ctx.Err() == nil {
-		if err := asLeader(ctx, client, cfg.namespace, term); err != nil {
+		if err := asLeader(ctx, c.lock, log, term); err != nil {
 			return err
 		}
 	}

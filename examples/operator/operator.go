@@ -14,8 +14,7 @@ import (
 
 const (
 	workers = 4
-	// reconcileTimeout keeps a request that hangs, such as one for the logs on
-	// a dead node, from taking a worker for good.
+	// reconcileTimeout keeps a request that hangs from taking a worker for good.
 	reconcileTimeout = 30 * time.Second
 )
 

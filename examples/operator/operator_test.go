@@ -61,6 +61,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`section "limitter" is unknown`:     {file: "limitter: {}"},
 		"within section limiter: max":       {file: "limiter: {max: -1}"},
 		"already defined":                   {file: "limiter: {}\nlimiter: {}"},
+		"counts exactly its own":            {file: "limiter: {namespaces: [other]}"},
 		"second document":                   {file: "limiter: {}\n---\nnodes: {}"},
 		"Jobs go in the operator's own":     {file: "images: {namespace: other}"},
 		"perImage.command":                  {file: "images: {perImage: {name: scan}}"},

@@ -75,6 +75,9 @@ func (o *operator) collect(ctx context.Context, k key, job *batchv1.Job, s lifec
 
 // readOutput reads the first container that has a result.
 func (o *operator) readOutput(ctx context.Context, namespace string, containers []lifecycle.ContainerStatus) (string, error) {
+	// A dead node may never answer, and the Job must still be deleted in this reconcile.
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout/3)
+	defer cancel()
 	for _, c := range containers {
 		if c.Outcome != lifecycle.ContainerSucceeded || c.Pod == "" {
 			continue

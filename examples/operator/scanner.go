@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	_ "embed"
+	"errors"
 	"fmt"
 	"strings"
 	"unicode"
@@ -60,6 +61,8 @@ func confined(name, image string, mounts []corev1.VolumeMount, command ...string
 // maxReport is the most that is read of a scan's output.
 const maxReport = 4 << 10
 
+var errBadReport = errors.New("the output is not a report")
+
 // parseReport reads the lines node=, os= and packages=. The output comes from a
 // tenant's image, so nothing else is kept, and only printable text.
 func parseReport(output string) (map[string]string, error) {
@@ -72,7 +75,7 @@ func parseReport(output string) (map[string]string, error) {
 	for _, field := range []string{"node", "os", "packages"} {
 		value := lines[field]
 		if value == "" || strings.ContainsFunc(value, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
-			return nil, fmt.Errorf("the output has no readable line %s=VALUE: %.80q", field, output)
+			return nil, fmt.Errorf("%w: it has no readable line %s=VALUE: %.80q", errBadReport, field, output)
 		}
 		report[field] = value
 	}

@@ -22,8 +22,8 @@ import (
 )
 
 type workload struct {
-	scans, poisoned, slots int
-	deadline, cutoff       time.Duration
+	scans, poisoned, slots, repeats int
+	deadline, cutoff                time.Duration
 }
 
 // bench is the cluster, with a running pod on each node for scans to be aimed at.

@@ -101,7 +101,8 @@ func driveLibrary(ctx context.Context, t *trial) error {
 
 // listAndCount counts the Jobs in its cache before each create, and asks again
 // after retry if there is no room. It deletes a Job once that is Complete or
-// Failed. One worker keeps it from overshooting more than its cache makes it.
+// Failed. It has one worker, since more would overshoot further. A failed target
+// waits for retry like any other: replaced at once, it would keep its slot for ever.
 func listAndCount(retry time.Duration) func(context.Context, *trial) error {
 	return func(ctx context.Context, t *trial) error {
 		jobs := t.informers.Batch().V1().Jobs().Informer()
@@ -109,6 +110,7 @@ func listAndCount(retry time.Duration) func(context.Context, *trial) error {
 		if err := t.follow(jobs); err != nil {
 			return err
 		}
+		failed := map[string]bool{}
 		return t.work(ctx, 1, func(key string) error {
 			job, pods := t.cached(key)
 			switch {
@@ -121,10 +123,12 @@ func listAndCount(retry time.Duration) func(context.Context, *trial) error {
 						return err
 					}
 				}
+				failed[key] = !t.collected(key)
 				return t.delete(ctx, job)
 			case t.collected(key):
 				return nil
-			case len(jobs.GetStore().List()) >= t.slots:
+			case failed[key], len(jobs.GetStore().List()) >= t.slots:
+				delete(failed, key)
 				t.ready.AddAfter(key, retry)
 				return nil
 			}

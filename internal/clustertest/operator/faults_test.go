@@ -61,6 +61,23 @@ func TestFaultOperatorKilledInMidDrain(t *testing.T) {
 	assert.Len(t, d.log.Scans(), len(d.targets), "no scan is run twice")
 }
 
+func TestAStandbyTakesOverInMidDrain(t *testing.T) {
+	d := newDrain(t, clustertest.NodeC)
+	leader := d.start()
+	d.awaitRunning()
+	standby := d.start()
+	d.eventually(func() error {
+		if checks := d.proxy.counts()["list nodes"]; checks < 3 || len(d.results()) == 0 {
+			return fmt.Errorf("the standby has not started, or there is no result yet")
+		}
+		return nil
+	})
+	require.Equal(t, 1, d.proxy.counts()["list jobs"], "only the leader looks at Jobs")
+	leader.stop()
+	d.requireRecovery(standby)
+	assert.Len(t, d.log.Scans(), len(d.targets), "no scan is run twice")
+}
+
 func TestFaultAPIServerCutOff(t *testing.T) {
 	for name, outage := range map[string]time.Duration{"within the lease": 6 * time.Second, "beyond the lease": 20 * time.Second} {
 		t.Run(name, func(t *testing.T) {

@@ -27,16 +27,28 @@ func TestKeptJobsStopNoOtherScan(t *testing.T) {
 	assert.Equal(t, 3, slotlog.Peak(r.log.Scans()))
 }
 
-func TestUnreadableResultsDelayOthersNoLongerThanTheCollectTimeout(t *testing.T) {
-	const collectTimeout = 15 * time.Second
+func TestUnparsableResultsDelayOthersNoLongerThanTheCollectTimeout(t *testing.T) {
 	r := newRig(t)
-	r.deploy(nodeA, markers("garbled", 3)...)
+	r.deploy(nodeA, append(markers("garbled", 7), "good")...)
+	// The test's patience is far shorter than one collect timeout.
+	p := r.start(markerScanner+"limiter: {max: 3, maxUncollected: 2, parkAfter: 1}\nlifecycle: {collectTimeout: 1h}", "--once", "--scan", "images")
+	p.requireExit(1)
+	r.awaitResults("good")
+	assert.Equal(t, 7, strings.Count(p.stdout.String(), "the output is not a report"))
+	assert.LessOrEqual(t, slotlog.Peak(r.log.Scans()), 3)
+	r.awaitNothingLeft()
+}
+
+func TestUnreachableResultsPauseOthersUntilTheyTimeOut(t *testing.T) {
+	const collectTimeout, oneAttempt = 15 * time.Second, 10 * time.Second
+	r := newRig(t)
+	r.deploy(nodeA, markers("mute", 3)...)
 	config := fmt.Sprintf("limiter: {max: 3, maxUncollected: 2, parkAfter: 1}\nlifecycle: {collectTimeout: %s}", collectTimeout)
 	p := r.start(markerScanner+config, "--scan", "images")
 	var lastEnd time.Time
 	r.eventually(func() error {
 		ended := 0
-		for _, scan := range r.scansOf("garbled") {
+		for _, scan := range r.scansOf("mute") {
 			if scan.Succeeded {
 				ended++
 			}
@@ -55,7 +67,7 @@ func TestUnreadableResultsDelayOthersNoLongerThanTheCollectTimeout(t *testing.T)
 	r.awaitResults("good")
 	delay := r.scansOf("good")[0].Created.Sub(lastEnd)
 	assert.Greater(t, delay, collectTimeout/2, "a full budget pauses admission")
-	assert.Less(t, delay, max(collectTimeout, deployed)+5*time.Second)
+	assert.Less(t, delay, max(collectTimeout, deployed)+oneAttempt+5*time.Second)
 	r.awaitEvent(r.tenants, "", "ScanGivenUp", "ResultLost")
 	r.awaitNothingLeft()
 	assert.LessOrEqual(t, slotlog.Peak(r.log.Scans()), 3)

@@ -42,6 +42,22 @@ func TestADeletedResultIsScannedAgain(t *testing.T) {
 	p.stop()
 }
 
+func TestAnImageThatStartsLaterIsScannedOnce(t *testing.T) {
+	r := newRig(t)
+	p := r.start(markerScanner, "--scan", "images", "--mode", "ImagePull")
+	r.eventually(func() error {
+		if r.proxy.counts()["watch pods"] == 0 {
+			return fmt.Errorf("the operator does not watch pods yet")
+		}
+		return nil
+	})
+	r.deploy(realNodes, "good")
+	r.awaitResults("good")
+	r.awaitNothingLeft()
+	assert.Len(t, r.log.Scans(), 1)
+	p.stop()
+}
+
 func TestEveryUsableNodeIsScannedOnThatNode(t *testing.T) {
 	r := newRig(t)
 	r.Taint(t, clustertest.NodeA, corev1.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule})

@@ -23,7 +23,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// proxy stands between the operator and the API server, to count its requests and to cut it off.
+// proxy stands between the operator and the API server, to count its requests
+// and to cut it off. It never answers for the logs of an image marked "mute".
 type proxy struct {
 	t          *testing.T
 	started    metav1.Time
@@ -71,6 +72,10 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
 	p.requests[permission(r)]++
 	p.mu.Unlock()
+	if strings.HasPrefix(r.URL.Query().Get("container"), "scan-mute") { // as the logs on a dead node
+		<-r.Context().Done()
+		return
+	}
 	p.upstream.ServeHTTP(w, r)
 }
 

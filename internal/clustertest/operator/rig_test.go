@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -39,6 +40,10 @@ func TestMain(m *testing.M) {
 	program = filepath.Join(dir, "operator")
 	build := exec.Command("go", "build", "-ldflags", "-s -w", "-o", program, "../../../examples/operator")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// A race then changes the operator's exit status. Such a build does not run in an image.
+		build.Env = append(build.Env, "CGO_ENABLED=1", "GOFLAGS=-race")
+	}
 	if out, err := build.CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building the operator: %v\n%s", err, out))
 	}
