@@ -100,6 +100,7 @@ func anyWorld(t *rapid.T) *world {
 		func() { w.jobEvent("FailedCreate", oneOf(t, "exceeded quota", unruly), moment(t)) },
 		func() { w.Job.DeletionTimestamp = ptr.To(at(moment(t))) },
 		func() { w.CollectErr = errParse },
+		func() { w.CollectErrFinal = true },
 		func() { w.Collected = true },
 		func() { w.cfg.FailFast = true },
 		func() { w.cfg.KeepFailed, w.cfg.KeepSucceeded = lasting(moment(t)), lasting(moment(t)) },
@@ -143,7 +144,9 @@ func TestAResultIsCollectedOrDeclaredLost(t *testing.T) {
 				return // the whole result has vanished, and this is a part that a failed pod left
 			}
 			require.Error(t, w.CollectErr, "%+v", s)
-			require.GreaterOrEqual(t, now, max(w.cfg.CollectTimeout.Duration, sec))
+			if !w.CollectErrFinal {
+				require.GreaterOrEqual(t, now, max(w.cfg.CollectTimeout.Duration, sec))
+			}
 		}
 	})
 }
