@@ -283,6 +283,7 @@ func (w *world) dropTimestamps() {
 func TestUnknownTimeEndsNoPeriod(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyWorld(t)
+		w.CollectErrFinal = false // it needs no period
 		if lifecycle.Classify(w.Observation, w.cfg).Action == lifecycle.Delete {
 			require.Equal(t, lifecycle.Delete, w.classify(-1000*hour).Action, "with a zero Now")
 		}
