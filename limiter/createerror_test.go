@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/scanjob/scanjob/limiter"
 )
@@ -29,8 +30,10 @@ func postError(err error) error { return &url.Error{Op: "Post", URL: "https://ap
 var errUnreachable = postError(&net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED})
 
 // createOn returns what a real client makes of a create sent to server.
-func createOn(ctx context.Context, t *testing.T, server *httptest.Server) error {
-	client, err := batchclient.NewForConfig(&rest.Config{Host: server.URL})
+func createOn(t *testing.T, server *httptest.Server, throttle flowcontrol.RateLimiter) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	client, err := batchclient.NewForConfig(&rest.Config{Host: server.URL, RateLimiter: throttle})
 	require.NoError(t, err)
 	_, err = client.Jobs("scans").Create(ctx, newJob("a", ""), metav1.CreateOptions{})
 	require.Error(t, err)
@@ -45,23 +48,23 @@ func TestOnlyACreateThatWasNeverSentFreesItsSlot(t *testing.T) {
 	untrusted.StartTLS()
 	defer untrusted.Close()
 	stopped.Close()
-	ctx := context.Background()
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
+	hourly := flowcontrol.NewTokenBucketRateLimiter(1.0/3600, 1)
+	hourly.Accept()
 
 	for name, tc := range map[string]struct {
 		err  error
 		sent bool
 	}{
-		"connection refused":        {err: createOn(ctx, t, stopped)},
-		"an untrusted certificate":  {err: createOn(ctx, t, untrusted)},
-		"the client's rate limiter": {err: createOn(ended, t, hangsUp)},
+		"connection refused":        {err: createOn(t, stopped, nil)},
+		"an untrusted certificate":  {err: createOn(t, untrusted, nil)},
+		"the client's rate limiter": {err: createOn(t, hangsUp, hourly)},
 		"wrapped":                   {err: fmt.Errorf("create: %w", errUnreachable)},
 		"no route":                  {err: postError(&net.OpError{Op: "dial", Err: syscall.EHOSTUNREACH})},
 		"no proxy":                  {err: postError(&net.OpError{Op: "proxyconnect", Err: io.EOF})},
 		"no such host":              {err: postError(&net.DNSError{Err: "no such host"})},
 		"no handshake":              {err: postError(errors.New("net/http: TLS handshake timeout"))},
-		"the server hangs up":       {err: createOn(ctx, t, hangsUp), sent: true},
+		"the server hangs up":       {err: createOn(t, hangsUp, nil), sent: true},
+		"a cancelled context":       {err: context.Canceled, sent: true},
 		"a reset":                   {err: postError(&net.OpError{Op: "read", Err: syscall.ECONNRESET}), sent: true},
 		"the server's own dial":     {err: apierrors.NewInternalError(errUnreachable), sent: true},
 	} {
