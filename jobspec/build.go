@@ -11,6 +11,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
@@ -24,20 +25,20 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 	if errs := cfg.checkAdopted(field.NewPath("config"), record); len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
-	labels := record.labels(cfg.prefix())
+	own := record.labels(cfg.prefix())
 	job := &batchv1.Job{
 		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        jobName(cfg.prefix(), t, d),
 			Namespace:   cmp.Or(cfg.Namespace, d.Source.Namespace, d.Subject.Namespace, metav1.NamespaceDefault),
-			Labels:      merged(cfg.Labels, labels),
+			Labels:      labels.Merge(cfg.Labels, own),
 			Annotations: maps.Clone(cfg.Annotations),
 		},
 		Spec: batchv1.JobSpec{
 			Parallelism:  ptr.To[int32](1),
 			Completions:  ptr.To[int32](1),
 			BackoffLimit: ptr.To(cfg.BackoffLimit),
-			Template:     podTemplate(cfg, labels),
+			Template:     podTemplate(cfg, own),
 		},
 	}
 	if !cfg.NoDeadline {
@@ -65,26 +66,17 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 // seconds rounds up, since zero seconds would end a Job at once.
 func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
 
-// merged returns a new map in which later sets win.
-func merged(sets ...map[string]string) map[string]string {
-	all := map[string]string{}
-	for _, set := range sets {
-		maps.Copy(all, set)
-	}
-	return all
-}
-
-func podTemplate(cfg *Config, labels map[string]string) corev1.PodTemplateSpec {
+func podTemplate(cfg *Config, own map[string]string) corev1.PodTemplateSpec {
 	template := *cfg.Template.DeepCopy()
-	template.Labels = merged(template.Labels, labels)
+	template.Labels = labels.Merge(template.Labels, own)
 	if !cfg.AllowMeshInjection {
 		// An injected proxy never exits, so the Job would never complete.
-		template.Labels = merged(map[string]string{
+		template.Labels = labels.Merge(map[string]string{
 			"sidecar.istio.io/inject":   "false",
 			"istio.io/dataplane-mode":   "none",
 			"kuma.io/sidecar-injection": "disabled",
 		}, template.Labels)
-		template.Annotations = merged(map[string]string{
+		template.Annotations = labels.Merge(map[string]string{
 			"linkerd.io/inject":                   "disabled",
 			"consul.hashicorp.com/connect-inject": "false",
 		}, template.Annotations)

@@ -73,16 +73,7 @@ type Grace struct {
 }
 
 // ParseConfig reads a Config from YAML or JSON, and validates it.
-func ParseConfig(data []byte) (Config, error) {
-	var cfg Config
-	if err := decode.Config(data, &cfg); err != nil {
-		return Config{}, err
-	}
-	if err := cfg.Validate(); err != nil {
-		return Config{}, err
-	}
-	return cfg, nil
-}
+func ParseConfig(data []byte) (Config, error) { return decode.ValidConfig[Config](data) }
 
 // Validate names every bad field by its path. Classify does not need a valid
 // Config: it takes the default in place of a negative duration.
@@ -92,9 +83,7 @@ func (c Config) Validate() error {
 		errs = append(errs, check.Duration(field.NewPath(d.path), *d.value)...)
 	}
 	for i, name := range c.Sidecars {
-		for _, problem := range validation.IsDNS1123Label(name) {
-			errs = append(errs, field.Invalid(field.NewPath("sidecars").Index(i), name, problem))
-		}
+		errs = append(errs, check.Text(field.NewPath("sidecars").Index(i), name, validation.IsDNS1123Label)...)
 	}
 	errs = append(errs, check.Nest(field.NewPath("taints"), c.Taints.Validate())...)
 	return errs.ToAggregate()

@@ -81,8 +81,7 @@ func (a attempt) hiddenFailure() cause {
 func (s *scan) containersOfCompletePods() []container {
 	var containers []container
 	for _, a := range s.attempts {
-		failed := count(a.containers, ContainerFailed) > 0
-		if failed || spent(a.pod) && a.pod.Status.Phase != corev1.PodSucceeded {
+		if a.failed() || spent(a.pod) && a.pod.Status.Phase != corev1.PodSucceeded {
 			continue
 		}
 		for _, c := range a.containers {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/scanjob/scanjob/internal/check"
@@ -65,16 +65,7 @@ type Config struct {
 }
 
 // ParseConfig reads a Config from YAML or JSON, and validates it.
-func ParseConfig(data []byte) (Config, error) {
-	var cfg Config
-	if err := decode.Config(data, &cfg); err != nil {
-		return Config{}, err
-	}
-	if err := cfg.Validate(); err != nil {
-		return Config{}, err
-	}
-	return cfg, nil
-}
+func ParseConfig(data []byte) (Config, error) { return decode.ValidConfig[Config](data) }
 
 // Validate names every bad field by its JSON path.
 func (c Config) Validate() error {
@@ -105,9 +96,7 @@ func (c Config) Validate() error {
 func (c Config) validateScope() field.ErrorList {
 	errs := metav1validation.ValidateLabelSelector(c.Selector, metav1validation.LabelSelectorValidationOptions{}, field.NewPath("selector"))
 	for i, namespace := range c.Namespaces {
-		for _, problem := range apivalidation.ValidateNamespaceName(namespace, false) {
-			errs = append(errs, field.Invalid(field.NewPath("namespaces").Index(i), namespace, problem))
-		}
+		errs = append(errs, check.Text(field.NewPath("namespaces").Index(i), namespace, validation.IsDNS1123Label)...)
 	}
 	return errs
 }

@@ -32,6 +32,18 @@ func Config[T any](data []byte, into *T) error {
 	return nil
 }
 
+// ValidConfig is [Config] followed by Validate. On error it gives the zero value.
+func ValidConfig[T interface{ Validate() error }](data []byte) (T, error) {
+	var cfg, none T
+	if err := Config(data, &cfg); err != nil {
+		return none, err
+	}
+	if err := cfg.Validate(); err != nil {
+		return none, err
+	}
+	return cfg, nil
+}
+
 // Object reads a value that [Stream] gave into *into, passing over unknown
 // keys and keeping unknown enumeration values. It keeps no part of the tree.
 func Object[T any](n *yaml.Node, into *T) error {
