@@ -87,7 +87,7 @@ func (o *options) read(ctx context.Context, streams cli.Streams) (cli.Snapshot, 
 		return cli.Snapshot{}, cli.Usagef("-l: %w", err)
 	}
 	// Whoever names a namespace or labels is asking about a cluster, not the sample.
-	if o.source.File == "" && (o.source.Namespace != "" || o.source.AllNamespaces || o.selector != "") {
+	if len(o.source.Files) == 0 && (o.source.Namespace != "" || o.source.AllNamespaces || o.selector != "") {
 		o.source.Live = true
 	}
 	request := cli.Request{

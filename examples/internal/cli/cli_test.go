@@ -84,7 +84,7 @@ func TestExitStatus(t *testing.T) {
 
 func TestReadDump(t *testing.T) {
 	read := func(source cli.Source, req cli.Request) cli.Snapshot {
-		source.File = "-"
+		source.Files = []string{"-"}
 		snapshot, err := source.Read(context.Background(), strings.NewReader(twoNamespaces), req)
 		require.NoError(t, err)
 		return snapshot
@@ -128,7 +128,7 @@ func TestReadSeveralDumps(t *testing.T) {
 
 func TestOnlyWhatIsNoDumpGetsAdvice(t *testing.T) {
 	read := func(text string) error {
-		_, err := cli.Source{File: "-"}.Read(context.Background(), strings.NewReader(text), cli.Request{Kinds: []cli.Kind{cli.Jobs}})
+		_, err := cli.Source{Files: []string{"-"}}.Read(context.Background(), strings.NewReader(text), cli.Request{Kinds: []cli.Kind{cli.Jobs}})
 		return err
 	}
 	assert.EqualError(t, read(""), "standard input: the input is empty\npass the output of: kubectl get jobs -A -o json")

@@ -21,22 +21,25 @@ import (
 type filesFlag struct{ source *Source }
 
 func (f filesFlag) Type() string   { return "string" }
-func (f filesFlag) String() string { return f.source.File }
+func (f filesFlag) String() string { return strings.Join(f.source.Files, ",") }
 
 func (f filesFlag) Set(path string) error {
-	switch s := f.source; {
-	case path == "":
+	if path == "" {
 		return errors.New("it needs a value")
-	case s.File == "":
-		s.File = path
-	case !slices.Contains(s.files(), path):
-		s.MoreFiles = append(s.MoreFiles, path)
+	}
+	if !slices.Contains(f.source.Files, path) {
+		f.source.Files = append(f.source.Files, path)
 	}
 	return nil
 }
 
-// files has the one path "" if the sample is to be read.
-func (s Source) files() []string { return append([]string{s.File}, s.MoreFiles...) }
+// paths has the one path "" if the sample is to be read.
+func (s Source) paths() []string {
+	if len(s.Files) == 0 {
+		return []string{""}
+	}
+	return s.Files
+}
 
 // readDumps slims each object as it comes, so that no dump is ever held in full.
 func (s Source) readDumps(stdin io.Reader, req Request) (Snapshot, error) {
@@ -51,7 +54,7 @@ func (s Source) readDumps(stdin io.Reader, req Request) (Snapshot, error) {
 		}
 	}
 	var origins []string
-	for _, path := range s.files() {
+	for _, path := range s.paths() {
 		origin, r, err := open(path, stdin, req.Sample)
 		if err != nil {
 			return Snapshot{}, err
@@ -67,7 +70,7 @@ func (s Source) readDumps(stdin io.Reader, req Request) (Snapshot, error) {
 		origins = append(origins, origin)
 	}
 	snapshot := Snapshot{
-		Objects: kept.Objects(), Origin: strings.Join(origins, " + "), Sample: s.File == "",
+		Objects: kept.Objects(), Origin: strings.Join(origins, " + "), Sample: len(s.Files) == 0,
 		Namespace: s.Namespace, Unread: map[Kind]error{},
 	}
 	for _, kind := range req.Kinds {

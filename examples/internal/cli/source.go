@@ -29,9 +29,7 @@ const (
 
 // Source holds the flags that say where objects come from.
 type Source struct {
-	// File is the first dump that -f names, and MoreFiles are any others.
-	File          string
-	MoreFiles     []string
+	Files         []string
 	Kubeconfig    string
 	Context       string
 	Live          bool
@@ -96,7 +94,7 @@ func (s Source) Read(ctx context.Context, stdin io.Reader, req Request) (Snapsho
 
 func (s Source) validate() error {
 	switch {
-	case s.File != "" && s.IsLive():
+	case len(s.Files) > 0 && s.IsLive():
 		return Usagef("-f reads a file, while --live, --kubeconfig and --context read a cluster: give one or the other")
 	case s.Namespace != "" && s.AllNamespaces:
 		return Usagef("-n names one namespace, while -A reads them all: give one or the other")
