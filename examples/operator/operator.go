@@ -34,7 +34,7 @@ type operator struct {
 }
 
 func newOperator(cfg config, client kubernetes.Interface, log *slog.Logger) (*operator, error) {
-	o := &operator{cfg: cfg, client: client, log: log, progress: newProgress()}
+	o := &operator{cfg: cfg, client: client, log: log, results: results{stored: map[key]bool{}}, progress: newProgress()}
 	var err error
 	if o.cache, err = newClusterCache(cfg, client); err != nil {
 		return nil, err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"maps"
 	"slices"
 	"sync"
 )
@@ -54,8 +53,10 @@ func (p *progress) get(k key) state {
 func (p *progress) set(k key, s state) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.states[k] = s; s.stage == gone {
+	if s.stage == gone {
 		delete(p.states, k)
+	} else {
+		p.states[k] = s
 	}
 	select {
 	case p.changed <- struct{}{}:
@@ -67,8 +68,12 @@ func (p *progress) set(k key, s state) {
 func (p *progress) at(stages ...stage) map[key]state {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	found := maps.Clone(p.states)
-	maps.DeleteFunc(found, func(_ key, s state) bool { return !slices.Contains(stages, s.stage) })
+	found := map[key]state{}
+	for k, s := range p.states {
+		if slices.Contains(stages, s.stage) {
+			found[k] = s
+		}
+	}
 	return found
 }
 

@@ -33,10 +33,9 @@ func (r *results) has(k key) bool {
 func (r *results) set(k key, stored bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stored == nil {
-		r.stored = map[key]bool{}
-	}
-	if r.stored[k] = true; !stored {
+	if stored {
+		r.stored[k] = true
+	} else {
 		delete(r.stored, k)
 	}
 }
