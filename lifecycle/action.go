@@ -24,6 +24,7 @@ func (s *scan) statusFor(v verdict) Status {
 	status := Status{
 		Phase: phase, Action: action, RecheckAfter: s.until(recheck), Node: s.nodeName,
 		ResultLost: v.lost || state == abandoned || s.logsLost(v),
+		Lacks:      v.cause.lacks, PodRefused: v.cause.podRefused, OutOfMemory: s.outOfMemory(),
 	}
 	if v.over() || !c.routine {
 		status.Fault = c.fault

@@ -104,13 +104,15 @@ func (r Reason) Cure() string { return r.advice().cure }
 
 // cause explains a state. The zero value means that none was found.
 type cause struct {
-	reason   Reason
-	detail   string
-	hint     string // advice for this case alone, which goes before the reason's cure
-	fault    Fault
-	retry    bool
-	routine  bool // a healthy scan passes through it, so it is no fault until its grace is over
-	hopeless bool // waiting cannot help, so it gets no grace period
+	reason     Reason
+	detail     string
+	hint       string // advice for this case alone, which goes before the reason's cure
+	fault      Fault
+	retry      bool
+	lacks      Shortage
+	podRefused bool
+	routine    bool // a healthy scan passes through it, so it is no fault until its grace is over
+	hopeless   bool // waiting cannot help, so it gets no grace period
 }
 
 func because(reason Reason, format string, args ...any) cause {
@@ -129,6 +131,17 @@ func (c cause) blame(fault Fault) cause {
 func (c cause) hinting(hint string) cause {
 	c.hint = hint
 	return c
+}
+
+func (c cause) lacking(shortage Shortage) cause {
+	c.lacks = shortage
+	return c
+}
+
+// owingTo keeps c's reason and words, and takes the rest from what lay behind it.
+func (c cause) owingTo(behind cause) cause {
+	behind.reason, behind.detail = c.reason, c.detail
+	return behind
 }
 
 func (c cause) withoutGrace() cause {

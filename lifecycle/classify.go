@@ -65,13 +65,13 @@ type scan struct {
 func newScan(o Observation, cfg Config) *scan {
 	s := &scan{
 		Observation: o,
-		cfg:         cfg.withDefaults(),
+		cfg:         cfg.WithDefaults(),
 		complete:    jobComplete(o.Job),
 		names:       scanNames(o.Job, cfg.Sidecars),
 		digests:     expectedDigests(o.Job),
 		jobEvents:   eventsOfJob(o.Events, o.Job),
 	}
-	s.Pods = podsOf(o.Job, o.Pods)
+	s.Pods = PodsOf(o.Job, o.Pods)
 	s.PodsKnown = o.PodsKnown && !managedElsewhere(o.Job) || len(s.Pods) > 0
 	s.nodeName = NodeOf(o.Job, s.Pods)
 	for _, pod := range s.Pods {
@@ -163,6 +163,9 @@ func (s *scan) withDeadline(v verdict) verdict {
 		return v
 	case s.reached(overdue):
 		c := because(ReasonDeadlineExceeded, "the Job is past its deadline of %ds, and %s", *s.Job.Spec.ActiveDeadlineSeconds, v.cause.detail)
+		if v.cause.fault != "" && !v.cause.routine {
+			c = c.owingTo(v.cause)
+		}
 		return verdict{phase: Failed, cause: c, ended: overdue}
 	default:
 		v.changes = earliest(v.changes, overdue)

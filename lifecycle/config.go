@@ -145,7 +145,9 @@ func (c *Config) durations() []durationField {
 	}
 }
 
-func (c Config) withDefaults() Config {
+// WithDefaults returns c with each duration as Classify uses it: the default in
+// place of one that is zero or negative.
+func (c Config) WithDefaults() Config {
 	for _, d := range c.durations() {
 		if d.value.Duration <= 0 {
 			d.value.Duration = d.fallback

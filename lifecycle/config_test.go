@@ -22,7 +22,7 @@ import (
 )
 
 func TestDefaults(t *testing.T) {
-	got, err := json.Marshal(Config{}.withDefaults())
+	got, err := json.Marshal(Config{}.WithDefaults())
 	require.NoError(t, err)
 	assert.JSONEq(t, `{
 		"grace": {"podCreation": "2m0s", "schedulingGate": "10m0s", "scheduling": "5m0s", "start": "10m0s", "volume": "3m0s", "sandbox": "3m0s",

@@ -10,11 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-const (
-	podCreatedPrefix = "Created pod: "
-	// The API server names a pod by cutting its prefix and adding random letters.
-	maxGeneratedPrefix, generatedSuffix = 58, 5
-)
+const podCreatedPrefix = "Created pod: "
 
 // events is sorted by last occurrence, oldest first.
 type events []*corev1.Event
@@ -127,8 +123,6 @@ func (s *scan) lastCreatedPod() string {
 // and then any pod whose name was generated from the Job's will do.
 func (s *scan) eventsOfLastPod() events {
 	name := s.lastCreatedPod()
-	prefix := s.Job.Name + "-"
-	prefix = prefix[:min(len(prefix), maxGeneratedPrefix)]
 	candidates := selectEvents(s.Events, func(e *corev1.Event) bool {
 		about := e.InvolvedObject
 		if about.Kind != "Pod" || !sinceCreationOf(e, s.Job) {
@@ -137,8 +131,7 @@ func (s *scan) eventsOfLastPod() events {
 		if name != "" {
 			return about.Name == name
 		}
-		suffix, ok := strings.CutPrefix(about.Name, prefix)
-		return ok && len(suffix) == generatedSuffix
+		return prefixOfPod(about.Name) == podPrefixOfJob(s.Job.Name)
 	})
 	if len(candidates) == 0 {
 		return nil
@@ -149,6 +142,6 @@ func (s *scan) eventsOfLastPod() events {
 
 func sinceCreationOf(e *corev1.Event, job *batchv1.Job) bool {
 	first := firstSeen(e)
-	return sameNamespace(cmp.Or(e.InvolvedObject.Namespace, e.Namespace), job.Namespace) &&
+	return sameNamespace(namespaceOf(e), job.Namespace) &&
 		(first.IsZero() || !first.Before(job.CreationTimestamp.Time))
 }

@@ -23,7 +23,7 @@ func (s *scan) causeOfFailure(failure *batchv1.JobCondition) cause {
 	c := because(ReasonDeadlineExceeded, "%s", words)
 	if behind.found() && behind.reason != ReasonPodDeleted { // the deadline deletes the pod itself
 		c.detail += "; before that, " + behind.detail
-		c.hint, c.fault, c.retry = behind.hint, behind.fault, behind.retry
+		c = c.owingTo(behind)
 	}
 	return c
 }
@@ -112,7 +112,10 @@ func causeOfPodReason(reason, message string) cause {
 		"SysctlForbidden", "TopologyAffinityError", "PodOSNotSupported", "PodOSSelectorNodeLabelDoesNotMatch":
 		return because(ReasonPodRejected, "%s", words)
 	}
-	if strings.HasPrefix(reason, "OutOf") || strings.HasPrefix(message, "Pod was rejected") {
+	if strings.HasPrefix(reason, "OutOf") {
+		return because(ReasonPodRejected, "%s", words).lacking(ShortageNodeRoom)
+	}
+	if strings.HasPrefix(message, "Pod was rejected") {
 		return because(ReasonPodRejected, "%s", words)
 	}
 	return cause{}

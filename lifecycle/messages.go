@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"slices"
 	"strings"
+
+	"github.com/scanjob/scanjob/internal/quota"
 )
 
 // Kubernetes gives one reason to errors with very different cures. These phrases,
@@ -25,7 +27,7 @@ var (
 	missingClaim   = []string{`persistentvolumeclaim "`, `persistentvolume "`, "unbound immediate persistentvolumeclaims", "non-existent pv", "persistent volumes to bind"}
 	// clusterRefusal is a refusal that is not about this pod's spec, and may end by itself.
 	clusterRefusal = []string{
-		"exceeded quota", "status unknown for quota", "on resourcequotas", "failed calling webhook", "failed calling admission webhook",
+		"on resourcequotas", "failed calling webhook", "failed calling admission webhook",
 		"internal error occurred", "etcdserver", "too many requests", "timeout:", "i/o timeout", "timed out", "deadline exceeded", "connection refused",
 		"unable to handle the request",
 	}
@@ -103,9 +105,14 @@ func (s *scan) causeOfCreateError(name, words string) cause {
 // causeOfUnschedulable explains the scheduler's refusal. No node, and no added
 // capacity, helps a pod whose volume claim is missing or unbound.
 func (s *scan) causeOfUnschedulable(words string) cause {
-	switch {
+	filters, _, _ := strings.Cut(words, "preemption:")
+	switch noRoom := containsAny(filters, "insufficient ", "too many pods"); {
 	case containsAny(words, missingClaim...):
 		return because(ReasonVolumeFailed, "%s", words)
+	case s.pinnedTo(s.nodeName) && noRoom:
+		return because(ReasonUnschedulable, "%s", words).blame(FaultNode).lacking(ShortageNodeRoom)
+	case noRoom:
+		return because(ReasonUnschedulable, "%s", words).lacking(ShortageClusterRoom)
 	case s.nodeName != "":
 		return because(ReasonUnschedulable, "%s", words).blame(FaultNode)
 	default:
@@ -116,7 +123,11 @@ func (s *scan) causeOfUnschedulable(words string) cause {
 // causeOfRefusal explains a FailedCreate event.
 func causeOfRefusal(words string) cause {
 	c := because(ReasonPodRefused, "%s", words)
+	c.podRefused = true
 	switch {
+	case quota.Refused(words):
+		c.detail = quote("FailedCreate", quota.Words(words))
+		return c.blame(FaultCluster).lacking(ShortageQuota)
 	case containsAny(words, "denied the request", "denied request", "violates podsecurity"), !containsAny(words, clusterRefusal...):
 		return c
 	case containsAny(words, "quota"):

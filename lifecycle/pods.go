@@ -21,18 +21,19 @@ func NodeOf(job *batchv1.Job, pods []*corev1.Pod) string {
 	if job == nil {
 		return ""
 	}
-	if own := podsOf(job, pods); len(own) > 0 && own[0].Spec.NodeName != "" {
+	if own := PodsOf(job, pods); len(own) > 0 && own[0].Spec.NodeName != "" {
 		return own[0].Spec.NodeName
 	}
 	node, _ := scheduling.PinnedNode(&job.Spec.Template.Spec)
 	return node
 }
 
-// podsOf returns the Job's own pods, the current one first.
-func podsOf(job *batchv1.Job, pods []*corev1.Pod) []*corev1.Pod {
+// PodsOf picks the Job's own pods, and puts the current one first. It leaves out
+// those of an earlier Job of the same name.
+func PodsOf(job *batchv1.Job, pods []*corev1.Pod) []*corev1.Pod {
 	var own []*corev1.Pod
 	for _, pod := range pods {
-		if pod != nil && owns(job, pod) {
+		if job != nil && pod != nil && owns(job, pod) {
 			own = append(own, pod)
 		}
 	}
@@ -73,7 +74,7 @@ func owns(job *batchv1.Job, pod *corev1.Pod) bool {
 	if uid := cmp.Or(pod.Labels[batchv1.ControllerUidLabel], pod.Labels["controller-uid"]); uid != "" {
 		return uid == string(job.UID)
 	}
-	name := cmp.Or(pod.Labels[batchv1.JobNameLabel], pod.Labels["job-name"])
+	name := jobNameLabel(pod)
 	return name != "" && name == job.Name && !pod.CreationTimestamp.Before(&job.CreationTimestamp)
 }
 

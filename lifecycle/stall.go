@@ -159,6 +159,10 @@ func (s *scan) schedulingStall(a attempt) stall {
 	// Every pod waits a moment for the scheduler's answer. One of another name may not be installed.
 	c.routine = !refused && len(refusals) == 0 && !s.reached(after(since, schedulerDelay)) &&
 		cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName) == corev1.DefaultSchedulerName
+	if node := pod.Status.NominatedNodeName; node != "" {
+		c.detail += "; the scheduler is making room on node " + node
+		c.routine, c.lacks = true, ""
+	}
 	return s.stalled(c, since, s.cfg.Grace.Scheduling.Duration)
 }
 

@@ -1,6 +1,9 @@
 package lifecycle
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Status is what became of a scan Job, and what its host should do next.
 type Status struct {
@@ -27,6 +30,16 @@ type Status struct {
 	// no longer can be. Retry is then set too. It comes with Collect if other pods of
 	// the Job still have results. Record it then, as Observation.Collected may clear it.
 	ResultLost bool
+	// Lacks says, from the first sight of it, that the scan waits for room or for a
+	// quota. It stays set if the Job turns Stuck or Failed for that cause. It is empty
+	// for a pod with a nominatedNodeName, for which the scheduler is making room.
+	Lacks Shortage
+	// PodRefused says that the API server refuses to create the Job's pod, or
+	// did until the Job's deadline passed. Only the Job's events show that.
+	PodRefused bool
+	// OutOfMemory names the containers, init containers too, that were killed for
+	// memory or probably were, in any pod of the Job. It is sorted.
+	OutOfMemory []string
 
 	// Node is what NodeOf gives for the observation.
 	Node string
@@ -35,6 +48,39 @@ type Status struct {
 	// needs several pods to complete lists the containers of each pod.
 	Containers []ContainerStatus
 }
+
+// Stalled reports whether the scan is Pending with a Fault: something is wrong,
+// and its grace period is not over. A pod with a nominatedNodeName is not stalled.
+// If it were deleted, the pods that it preempted would have gone for nothing.
+func (s Status) Stalled() bool { return s.Phase == Pending && s.Fault != "" }
+
+// Started reports whether a container of the scan runs or has a result.
+func (s Status) Started() bool {
+	return s.Phase == Running || s.Phase == Succeeded || slices.ContainsFunc(s.Containers, func(c ContainerStatus) bool {
+		return c.Outcome == ContainerRunning || c.Outcome == ContainerSucceeded
+	})
+}
+
+// Whole reports whether every scan container has a result, and none is lost.
+// Unlike the phase Succeeded, it still holds while the Job is being deleted.
+func (s Status) Whole() bool {
+	hadSucceeded := s.Phase == Deleting && s.Fault == "" && !s.Retry && len(s.Containers) > 0
+	return !s.ResultLost && (s.Phase == Succeeded || hadSucceeded)
+}
+
+// Shortage is what a scan lacks through no fault of its own. Room means CPU,
+// memory, ephemeral storage, an extended resource, or a place in the pod count.
+type Shortage string
+
+// The shortages.
+const (
+	// ShortageNodeRoom: Status.Node has no room. Either the pod is pinned to it, or its kubelet rejected the pod.
+	ShortageNodeRoom Shortage = "NodeRoom"
+	// ShortageClusterRoom: no node has room for a pod that is not pinned. An autoscaler may yet add one.
+	ShortageClusterRoom Shortage = "ClusterRoom"
+	// ShortageQuota: a ResourceQuota that is used up, or not yet counted, refuses the pod.
+	ShortageQuota Shortage = "Quota"
+)
 
 // Phase is how far a scan has come.
 type Phase string
