@@ -143,6 +143,10 @@ func (l *Limiter[K]) admit(r Request[K], node string, ticket uint64) Verdict {
 	l.history.shared.admitted(res.attempt, res.name, l.now)
 	l.interval.restart(res.attempt.serial, l.now)
 	l.totals.Admissions++
+	l.admitOne = false
+	if past := l.history.records[r.Key]; past != nil {
+		past.madeDue = false
+	}
 	return Verdict{Admitted: true}
 }
 

@@ -102,7 +102,7 @@ func (c Config) Validate() error {
 		check.Duration(field.NewPath("waiterTimeout"), c.WaiterTimeout),
 		check.Duration(field.NewPath("reservationTimeout"), c.ReservationTimeout),
 		check.Duration(field.NewPath("dyingTimeout"), c.DyingTimeout),
-		c.withDefaults().validateOrder(),
+		c.WithDefaults().validateOrder(),
 	).ToAggregate()
 }
 
@@ -128,7 +128,8 @@ func (c Config) validateOrder() field.ErrorList {
 	return errs
 }
 
-func (c Config) withDefaults() Config {
+// WithDefaults returns c with its default in each zero field that has one.
+func (c Config) WithDefaults() Config {
 	orDefault := func(d *metav1.Duration, fallback time.Duration) { d.Duration = cmp.Or(d.Duration, fallback) }
 	c.Max = cmp.Or(c.Max, 10)
 	c.MaxUncollected = cmp.Or(c.MaxUncollected, 10*min(c.Max, math.MaxInt/10))

@@ -32,9 +32,6 @@ func (l *Limiter[K]) Probing() (shared bool, chosen K) {
 	return f.active(), chosen
 }
 
-// WithDefaults shows the defaults to the test that pins them.
-func (c Config) WithDefaults() Config { return c.withDefaults() }
-
 // Leftovers names each internal structure that is not empty, with its size.
 func (l *Limiter[K]) Leftovers() map[string]int {
 	l.lock()

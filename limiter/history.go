@@ -55,9 +55,10 @@ type record[K comparable] struct {
 	message string
 	avoid   []string
 
-	hold hold
-	wake bool      // the key is to be woken at timer
-	due  time.Time // when the hold ends
+	madeDue bool // by MakeDue, so it waits as a first try until it is admitted
+	hold    hold
+	wake    bool      // the key is to be woken at timer
+	due     time.Time // when the hold ends
 	// overdueAt is when the retry has waited too long. Unlike due, an unsent create does not move it.
 	overdueAt time.Time
 	// At timer the hold ends, or else the record is dropped if the key has stopped asking.
@@ -119,7 +120,7 @@ func (h *history[K]) ask(key K, revision string, now time.Time) {
 // classOf says whether key's request is a first try or a retry, and when a retry is overdue.
 func (h *history[K]) classOf(key K, now time.Time) (_ class, overdueAt time.Time) {
 	r := h.records[key]
-	if r == nil || !r.isRetry() {
+	if r == nil || !r.isRetry() || r.madeDue {
 		return firstTry, time.Time{}
 	}
 	if now.Before(r.overdueAt) {

@@ -248,7 +248,12 @@ func (l *Limiter[K]) expireJobs() {
 		l.jobChanged(j)
 	}
 	for l.jobs.absentSince.deadline(retention(&l.cfg)).reached(l.now) {
-		l.jobs.forget(l.jobs.absentSince.first.item)
+		j := l.jobs.absentSince.first.item
+		if entry := l.names[j.jobName]; entry != nil && entry.reservation != nil && entry.reservation.job == j {
+			l.jobs.markAbsent(j, j.presence, l.now)
+			continue
+		}
+		l.jobs.forget(j)
 		if len(l.jobs.absent)+len(l.jobs.byKey) == 0 { // a map never shrinks, so drop those that a burst has grown
 			l.jobs.absent, l.jobs.byKey = map[jobID]*job[K]{}, multiMap[K, *job[K]]{}
 		}

@@ -39,15 +39,17 @@ type Limiter[K comparable] struct {
 	finished     finished[K]
 	stalls       stalls[K]
 
-	totals Stats // only the counters
+	admitOne bool  // the next admission may pass MaxUncollected
+	totals   Stats // only the counters
 }
 
 // Option changes how New makes a Limiter.
 type Option func(*options)
 
 type options struct {
-	clock       clock.Clock
-	wakeSurplus func()
+	clock            clock.Clock
+	wakeSurplus      func()
+	confirmedAbsence bool
 }
 
 // WithClock replaces the real clock, for tests. Whatever is due by that clock
@@ -85,7 +87,7 @@ func New[K comparable](cfg Config, wake func(K), opts ...Option) (*Limiter[K], e
 		wake:         wake,
 		scope:        scope,
 		rearm:        make(chan struct{}, 1),
-		cfg:          cfg.DeepCopy().withDefaults(),
+		cfg:          cfg.DeepCopy().WithDefaults(),
 		names:        map[jobName]*nameEntry[K]{},
 		nameWaiters:  map[K]*nameWaiter[K]{},
 		jobs:         jobs[K]{absent: map[jobID]*job[K]{}, byKey: multiMap[K, *job[K]]{}},
@@ -123,7 +125,7 @@ func (l *Limiter[K]) SetConfig(cfg Config) error {
 	l.lock()
 	defer l.unlock()
 	surplus := l.finished.surplus(&l.cfg)
-	l.cfg = cfg.DeepCopy().withDefaults()
+	l.cfg = cfg.DeepCopy().WithDefaults()
 	l.queue.capsChanged()
 	l.reviewStalls()
 	l.expire()
@@ -182,7 +184,7 @@ func (l *Limiter[K]) expire() {
 // deadline is when expire or dispatch next has work to do.
 func (l *Limiter[K]) deadline() deadline {
 	return earliest(
-		l.reservations.holding.deadline(l.cfg.ReservationTimeout.Duration),
+		l.reservationDeadline(),
 		l.reservations.lapsed.deadline(retention(&l.cfg)),
 		l.jobs.dyingDeadline(&l.cfg),
 		l.jobs.absentSince.deadline(retention(&l.cfg)),

@@ -231,15 +231,25 @@ func (l *Limiter[K]) abandon(r *reservation[K]) {
 	}
 }
 
+func (l *Limiter[K]) reservationDeadline() deadline {
+	if l.confirmedAbsence {
+		return deadline{}
+	}
+	return l.reservations.holding.deadline(l.cfg.ReservationTimeout.Duration)
+}
+
+func (l *Limiter[K]) giveUp(r *reservation[K]) {
+	since := r.age.since
+	l.totals.ExpiredReservations++
+	l.release(r)
+	if r.answered && !r.sawEarlier {
+		l.neverSeen(r, since)
+	}
+}
+
 func (l *Limiter[K]) expireReservations() {
-	for l.reservations.holding.deadline(l.cfg.ReservationTimeout.Duration).reached(l.now) {
-		r := l.reservations.holding.first.item
-		since := r.age.since
-		l.totals.ExpiredReservations++
-		l.release(r)
-		if r.answered && !r.sawEarlier {
-			l.neverSeen(r, since)
-		}
+	for l.reservationDeadline().reached(l.now) {
+		l.giveUp(l.reservations.holding.first.item)
 	}
 	for l.reservations.lapsed.deadline(retention(&l.cfg)).reached(l.now) {
 		l.abandon(l.reservations.lapsed.first.item)

@@ -54,9 +54,9 @@ func (l *Limiter[K]) freeSlots() int {
 // admissible is how many admissions may be made now, whatever the caps.
 func (l *Limiter[K]) admissible() int {
 	switch {
-	case l.state != running, l.cfg.Paused, l.finished.uncollected >= l.cfg.MaxUncollected, l.interval.deadline(&l.cfg, l.now).set:
+	case l.state != running, l.cfg.Paused, l.finished.uncollected >= l.cfg.MaxUncollected && !l.admitOne, l.interval.deadline(&l.cfg, l.now).set:
 		return 0
-	case l.cfg.MinInterval.Duration > 0:
+	case l.cfg.MinInterval.Duration > 0, l.finished.uncollected >= l.cfg.MaxUncollected:
 		return 1
 	}
 	return math.MaxInt
