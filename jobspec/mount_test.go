@@ -46,7 +46,7 @@ func TestMountKeepsTheScannersImage(t *testing.T) {
 			assertSame(t, list(want), spec.Containers)
 			assert.Contains(t, want.Env, corev1.EnvVar{Name: "SCANJOB_IMAGE_PATH", Value: "/scanjob/image"})
 			assert.JSONEq(t, `{"scan-app":["image-scan-app"]}`, job.Annotations[prefix+"image-volumes"])
-			assert.Empty(t, d.Warnings)
+			assert.Equal(t, c.own == corev1.PullNever, len(d.Warnings) > 0, d.Warnings)
 		})
 	}
 }

@@ -133,7 +133,7 @@ func TestCarriedPullSecretsSwitchOffTheServiceAccounts(t *testing.T) {
 			cfg := configFor(c.target.Mode)
 			cfg.Template.Spec = c.pod
 			_, d := mustPlan(t, c.target, twoNodes(), cfg)
-			assert.Equal(t, c.warns == "", len(d.Warnings) == 0, d.Warnings)
+			assert.Equal(t, c.warns != "", strings.Contains(strings.Join(d.Warnings, ""), "service account"), d.Warnings)
 			assert.Contains(t, strings.Join(d.Warnings, ""), c.warns)
 		})
 	}

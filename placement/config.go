@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/scanjob/scanjob/internal/check"
+	"github.com/scanjob/scanjob/internal/imageref"
 	"github.com/scanjob/scanjob/tolerations"
 )
 
@@ -30,7 +31,8 @@ type Config struct {
 	// Autoscaled places an unpinned scan even if no node is eligible today, and
 	// leaves its wildcard tolerations as they are. Set it if a pool scales to zero.
 	Autoscaled bool `json:"autoscaled,omitempty"`
-	// PullFallback turns ImageLocal into ImagePull when no holder can be used.
+	// PullFallback turns ImageLocal into ImagePull when no holder can be used,
+	// which includes those in [Target.Full] and [Target.Uncached].
 	PullFallback bool `json:"pullFallback,omitempty"`
 	// KeepTag scans the reference in the target's spec, never a digest. Use it
 	// where a policy or a scanner refuses digests.
@@ -40,6 +42,16 @@ type Config struct {
 	// 1.31 and containerd 2.1 or CRI-O 1.31, and before Kubernetes 1.35 the
 	// ImageVolume feature gate. The other modes ignore it.
 	Mount bool `json:"mount,omitempty"`
+	// Mirrors maps a registry, or a registry and the start of a path, to another, as
+	// in "docker.io": "mirror.example.com/hub". The longest key that matches whole
+	// path elements of the image's full name wins, and the tag or digest is kept. It
+	// holds only in Anywhere: in the other modes the node's runtime has its own mirrors.
+	Mirrors map[string]string `json:"mirrors,omitempty"`
+	// ExcludeImages leaves out the containers whose image matches a pattern, such as
+	// "own.example.com/*", in which "*" stands for any text, slashes too. A pattern
+	// is held against the reference in the target's spec, before Mirrors, with and
+	// without its tag. A Docker Hub image matches by its short and its full name.
+	ExcludeImages []string `json:"excludeImages,omitempty"`
 }
 
 func (c *Config) os() string { return cmp.Or(c.OS, string(corev1.Linux)) }
@@ -55,7 +67,29 @@ func (c Config) Validate() error {
 	}
 	errs = append(errs, check.Scheduling(nil, &corev1.PodSpec{NodeSelector: c.NodeSelector, Affinity: c.Affinity})...)
 	errs = append(errs, check.Nest(field.NewPath("taints"), c.Taints.Validate())...)
+	errs = append(errs, checkMirrors(field.NewPath("mirrors"), c.Mirrors)...)
+	for i, pattern := range c.ExcludeImages {
+		errs = append(errs, check.Text(field.NewPath("excludeImages").Index(i), pattern, imageref.CheckPattern)...)
+	}
 	return errs.ToAggregate()
+}
+
+func checkMirrors(path *field.Path, mirrors map[string]string) (errs field.ErrorList) {
+	seen := map[string]bool{}
+	for _, from := range slices.Sorted(maps.Keys(mirrors)) {
+		for _, prefix := range []string{from, mirrors[from]} {
+			if imageref.Prefix(prefix) == "" {
+				errs = append(errs, field.Invalid(path.Key(from), prefix,
+					`must be a registry with an optional path and no scheme, tag or "*", such as "docker.io" or "mirror.example.com:5000/hub"`))
+			}
+		}
+		prefix := imageref.Prefix(from)
+		if prefix != "" && seen[prefix] {
+			errs = append(errs, field.Duplicate(path.Key(from), prefix))
+		}
+		seen[prefix] = true
+	}
+	return errs
 }
 
 // isPlatformName catches names that no kubelet reports, which would quietly
@@ -77,6 +111,8 @@ func (c *Config) DeepCopyInto(out *Config) {
 	*out = *c
 	out.Architectures = slices.Clone(c.Architectures)
 	out.NodeSelector = maps.Clone(c.NodeSelector)
+	out.Mirrors = maps.Clone(c.Mirrors)
+	out.ExcludeImages = slices.Clone(c.ExcludeImages)
 	out.Affinity = c.Affinity.DeepCopy()
 	c.Taints.DeepCopyInto(&out.Taints)
 }

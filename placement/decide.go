@@ -58,6 +58,8 @@ type question struct {
 	// named holds the nodes that the target names; nil for one that is not in the list.
 	named    map[string]*corev1.Node
 	replicas []replica
+	// excluded holds what Config.ExcludeImages says of each image seen so far.
+	excluded map[string]bool
 }
 
 // answer is a decision, and a function that gives Survey's verdicts for it.
@@ -72,7 +74,7 @@ func ask(t *Target, nodes []*corev1.Node, scanPod *corev1.PodSpec, cfg *Config) 
 	if scanPod == nil {
 		scanPod = &corev1.PodSpec{}
 	}
-	q := &question{target: t, nodes: nodes, scanPod: scanPod, cfg: cfg}
+	q := &question{target: t, nodes: nodes, scanPod: scanPod, cfg: cfg, excluded: map[string]bool{}}
 	var nodeErrs field.ErrorList
 	q.named, nodeErrs = findNodes(nodes, t)
 	errs := slices.Concat(
@@ -85,6 +87,9 @@ func ask(t *Target, nodes []*corev1.Node, scanPod *corev1.PodSpec, cfg *Config) 
 		return answer{}, errs.ToAggregate()
 	}
 	a := q.answer()
+	if a.Outcome == Place {
+		a.Warnings = append(a.Warnings, q.placedWarnings(&a.Decision)...)
+	}
 	a.Message = text.Line(a.Message, text.MaxMessage)
 	a.Warnings = slices.DeleteFunc(a.Warnings, func(warning string) bool { return warning == "" })
 	for i, warning := range a.Warnings {
@@ -98,16 +103,26 @@ func (q *question) answer() answer {
 	if q.target.Mode == OnNode {
 		return q.onNode()
 	}
-	q.replicas = q.target.replicas(q.named)
+	q.replicas = q.findReplicas()
+	if a, skipped := q.skipExcluded(); skipped {
+		return a
+	}
 	if q.target.Mode != ImageLocal {
 		return q.unpinned(q.target.Mode)
 	}
 	local := q.onHolder()
-	if local.Outcome == Place || !q.cfg.PullFallback {
+	uncached := local.Outcome == Place && slices.Contains(q.target.Uncached, local.Node)
+	if !q.cfg.PullFallback || local.Outcome == Place && !uncached {
 		return local
 	}
 	pull := q.unpinned(ImagePull)
 	switch {
+	case pull.Outcome == Place && uncached:
+		pull.Reason = ReasonPullFallback
+		pull.Message = "the image is pulled, since node " + local.Node + " would not run it from its cache (ErrImageNeverPull) and no other holder can be used"
+		return pull
+	case uncached:
+		// Another try on the holder is better than no scan.
 	case pull.Outcome == Place:
 		pull.Reason = ReasonPullFallback
 		pull.Message = "the image is pulled, since " + local.Message
@@ -124,7 +139,7 @@ func (q *question) answer() answer {
 // describe starts an answer with the subject, platform, source and images of a replica.
 func (q *question) describe(r *replica, mode Mode, platform Platform, warnings []string) answer {
 	a := answer{Decision: Decision{Mode: mode, Mount: q.cfg.mounts(mode), Subject: q.target.subject(platform), Platform: platform}}
-	a.Source = r.source(a.Subject)
+	a.Source = q.target.sourceOf(r)
 	a.Warnings = slices.Clone(warnings)
 	if r.stale {
 		return a

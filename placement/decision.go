@@ -61,7 +61,7 @@ type Image struct {
 	// Digest identifies what the container runs, and is empty if that is not
 	// known yet. It is a manifest's digest or a runtime's image ID.
 	Digest string `json:"digest,omitempty"`
-	// Reference is what the scan should read or run.
+	// Reference is what the scan should read or run, after [Config.Mirrors].
 	Reference string `json:"reference"`
 	// Verify says that the scan runs Reference, a tag, and that its result
 	// counts only if the runtime then reports Digest. It is never set for a

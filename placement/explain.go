@@ -3,12 +3,9 @@ package placement
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/scanjob/scanjob/internal/text"
 )
 
 // explain gives the cause and the cure of an obstacle that judge returned.
@@ -52,6 +49,12 @@ func (f *filter) cause(node *corev1.Node, o obstacle) string {
 			cure += ", or set taints.derive to All"
 		}
 		return fmt.Sprintf("has the taint %s, which the scan does not tolerate; %s", taints, cure)
+	case noRoom:
+		cure := "set requests of zero beside the limits, "
+		if f.couldPull {
+			cure += "set pullFallback, "
+		}
+		return "has no room for the scan now; wait for room, " + cure + "or give the scan a higher priority class, which evicts pods of lower priority"
 	case nodeCordoned:
 		return "is cordoned (unschedulable); uncordon it, or name " + corev1.TaintNodeUnschedulable + " in taints.always"
 	case nodeNotReady:
@@ -79,8 +82,7 @@ func (f *filter) taintsCausing(node *corev1.Node, o obstacle) (list string, deni
 			denied = denied || f.policy.Denies(taint)
 		}
 	}
-	slices.Sort(names)
-	return text.List(slices.Compact(names), 5), denied
+	return listDistinct(names), denied
 }
 
 // explainPlatform says why the scanner cannot run the image of a target that is on no known node.

@@ -27,6 +27,9 @@ type filter struct {
 	needs      []need
 	mount      *mountCheck
 	handler    handlerCheck
+	// full is Target.Full for a pinned scan, and couldPull says that pullFallback would get it past them.
+	full      []string
+	couldPull bool
 }
 
 func (q *question) newFilter(mode Mode) (f filter, warnings []string) {
@@ -41,6 +44,7 @@ func (q *question) newFilter(mode Mode) (f filter, warnings []string) {
 	f.taintRules, warnings = newTaintRules(&q.cfg.Taints, q.scanPod.Tolerations, !f.pinned && q.cfg.Autoscaled)
 	if f.pinned {
 		f.virtual = virtualKinds()
+		f.full, f.couldPull = q.target.Full, mode == ImageLocal && !q.cfg.PullFallback
 	} else {
 		f.termsFirst = !scheduling.Mentions(f.terms, corev1.LabelOSStable)
 		f.virtual = unwantedVirtualKinds(f.given)
@@ -74,6 +78,9 @@ func (f *filter) judge(node *corev1.Node) obstacle {
 	}
 	if _, tooSmall := unmet(f.needs, node); tooSmall {
 		return max(worst, nodeTooSmall)
+	}
+	if slices.Contains(f.full, node.Name) {
+		return max(worst, noRoom)
 	}
 	return worst
 }

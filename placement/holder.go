@@ -17,15 +17,16 @@ type holder struct {
 	*replica
 	obstacle obstacle
 	// The other fields rank usable holders; see compareHolders.
-	lacksHandler, avoided, discouraged, tainted bool
-	score                                       uint64
+	givesWayToPull, lacksHandler, avoided, discouraged, tainted bool
+	credentials                                                 credentials
+	score                                                       uint64
 }
 
 // onHolder decides an ImageLocal scan.
 func (q *question) onHolder() answer {
 	base, warnings := q.newFilter(ImageLocal)
 	holders := q.holders(base)
-	best := slices.MinFunc(holders, compareHolders)
+	best := bestHolder(holders)
 	f := q.filterFor(base, best.replica)
 	a := q.describe(best.replica, ImageLocal, platformsOf(best.spec, best.node).certain(), warnings)
 	if problem := checkImages(best.replica); problem != "" && !best.stale {
@@ -39,7 +40,7 @@ func (q *question) onHolder() answer {
 		return a
 	}
 	var rejected tally
-	for _, h := range bestByNode(holders) {
+	for _, h := range bestByNode(holders, best.revision) {
 		rejected[h.obstacle]++
 	}
 	a.conclude(best.obstacle, rejected.summarize(q.explainHolder(&f, best)))
@@ -74,7 +75,10 @@ func (q *question) holders(base filter) []holder {
 		h := holder{replica: r, obstacle: f.judgeReplica(r)}
 		if h.obstacle == none {
 			h.lacksHandler = handler.likelyMissing(r.node)
-			h.avoided = slices.Contains(q.target.Avoid, r.node.Name)
+			uncached := slices.Contains(q.target.Uncached, r.node.Name)
+			h.givesWayToPull = uncached && q.cfg.PullFallback
+			h.avoided = uncached || slices.Contains(q.target.Avoid, r.node.Name)
+			h.credentials = q.target.credentialsOf(r)
 			h.discouraged = f.discourages(r.node)
 			h.tainted = f.needsMoreTolerations(r.node, nil)
 			if subject.Name == "" {
@@ -86,7 +90,7 @@ func (q *question) holders(base filter) []holder {
 		holders = append(holders, h)
 	}
 	if allFinished && q.target.PodSpec != nil {
-		template, _ := q.target.template()
+		template, _ := q.template()
 		holders = append(holders, holder{replica: &template, obstacle: base.judgeReplica(&template)})
 	}
 	return holders
@@ -127,19 +131,36 @@ func (f *filter) discourages(node *corev1.Node) bool {
 	})
 }
 
-// compareHolders puts the best first. The revision comes before any preference
-// for a node, so that what is scanned, and with it the Job's name, does not
-// change with Avoid. The score is rendezvous hashing: it spreads targets evenly,
-// and a target moves only when its own node drops out or a better one joins.
-func compareHolders(a, b holder) int {
+// bestHolder settles the revision before any preference for a node or a namespace,
+// so that what is scanned, and with it the Job's name, does not change with Avoid.
+func bestHolder(holders []holder) holder {
+	revision := slices.MinFunc(holders, compareRevisions).revision
+	return slices.MinFunc(holders, func(a, b holder) int { return compareHolders(a, b, revision) })
+}
+
+func compareRevisions(a, b holder) int {
+	return cmp.Or(
+		cmp.Compare(a.obstacle, b.obstacle),
+		falseFirst(a.givesWayToPull, b.givesWayToPull),
+		falseFirst(a.ending(), b.ending()),
+		strings.Compare(a.revision, b.revision),
+	)
+}
+
+// compareHolders puts the best holder of a revision first. The score is rendezvous
+// hashing: it spreads targets evenly, and a target moves only when its own node
+// drops out or a better one joins.
+func compareHolders(a, b holder, revision string) int {
 	if a.obstacle != b.obstacle {
 		return cmp.Compare(a.obstacle, b.obstacle)
 	}
 	return cmp.Or(
-		falseFirst(a.ending(), b.ending()),
-		strings.Compare(a.revision, b.revision),
+		falseFirst(a.revision != revision, b.revision != revision),
+		falseFirst(a.givesWayToPull, b.givesWayToPull),
 		falseFirst(a.lacksHandler, b.lacksHandler),
 		falseFirst(a.avoided, b.avoided),
+		cmp.Compare(a.credentials, b.credentials),
+		falseFirst(a.ending(), b.ending()),
 		falseFirst(a.discouraged, b.discouraged),
 		falseFirst(a.tainted, b.tainted),
 		cmp.Compare(a.score, b.score),
@@ -148,11 +169,11 @@ func compareHolders(a, b holder) int {
 	)
 }
 
-func bestByNode(holders []holder) map[string]holder {
+func bestByNode(holders []holder, revision string) map[string]holder {
 	best := map[string]holder{}
 	for _, h := range holders {
 		if name := h.nodeName(); name != "" {
-			if other, seen := best[name]; !seen || compareHolders(h, other) < 0 {
+			if other, seen := best[name]; !seen || compareHolders(h, other, revision) < 0 {
 				best[name] = h
 			}
 		}
@@ -161,7 +182,7 @@ func bestByNode(holders []holder) map[string]holder {
 }
 
 func (q *question) holderJudge(base filter, holders []holder, chosen holder) nodeJudge {
-	byNode := bestByNode(holders)
+	byNode := bestByNode(holders, chosen.revision)
 	return func(node *corev1.Node) (obstacle, string) {
 		h, holds := byNode[node.Name]
 		if !holds {
@@ -186,7 +207,7 @@ func (q *question) explainHolder(f *filter, h holder) string {
 	case h.obstacle == podFinished:
 		return fmt.Sprintf("%s has finished, so its images may be gone from the node; scan while it runs, or set pullFallback", h.replica)
 	case h.obstacle == imageNotRunning:
-		return q.target.explainStale(h.replica)
+		return q.explainStale(h.replica)
 	case h.node == nil:
 		return f.explainPlatform(platformsOf(h.spec, nil), h.obstacle)
 	}

@@ -15,13 +15,13 @@ func resolveImage(c container, mode Mode, cfg *Config) (image Image, warning str
 	keepTag := cfg.KeepTag
 	id := imageref.ParseID(c.imageID)
 	specDigest := imageref.Digest(c.image)
-	image = Image{Container: c.name, Name: c.image, Digest: id.Digest, Reference: c.image}
-	sameRepository := id.InRepositoryOf(c.image)
+	image = Image{Container: c.name, Name: c.image, Digest: id.Digest, Reference: cfg.mirrored(c.image, mode)}
+	sameRepository := cfg.inRegistry(c, mode)
 	switch {
 	case !keepTag && sameRepository:
 		// The spec's own spelling: from 1.36 the kubelet looks up its record of
 		// the pull under that literal name.
-		image.Reference = imageref.Repository(c.image) + "@" + id.Digest
+		image.Reference = imageref.Repository(image.Reference) + "@" + id.Digest
 	case !keepTag && mode == ImageLocal && id.Runnable:
 		image.Reference = id.Digest
 	case specDigest != "":
@@ -39,6 +39,21 @@ func resolveImage(c container, mode Mode, cfg *Config) (image Image, warning str
 			c.name, c.imageID, c.image)
 	}
 	return image, warning
+}
+
+// mirrored applies Mirrors where the scanner pulls by itself.
+func (c *Config) mirrored(image string, mode Mode) string {
+	if mode != Anywhere {
+		return image
+	}
+	return imageref.Mirror(image, c.Mirrors)
+}
+
+// inRegistry reports whether a container's digest can be asked of the repository
+// that the scan reads. A runtime that pulled through a mirror may report either one.
+func (c *Config) inRegistry(scanned container, mode Mode) bool {
+	id := imageref.ParseID(scanned.imageID)
+	return id.InRepositoryOf(scanned.image) || id.InRepositoryOf(c.mirrored(scanned.image, mode))
 }
 
 // checkImages explains the first scanned image that the kubelet could not parse.
@@ -76,13 +91,17 @@ func otherDigests(chosen *replica, replicas []replica) (warning string) {
 }
 
 // explainStale names both the wanted image and the one that r runs.
-func (t *Target) explainStale(r *replica) string {
+func (q *question) explainStale(r *replica) string {
+	t := q.target
 	if t.Image != "" {
 		return fmt.Sprintf("no container of the target runs %s", t.Image)
 	}
 	var differences []string
 	for _, want := range t.wanted() {
 		image, found := imageOf(r.spec, want.name)
+		if q.excludes(want.image) {
+			continue
+		}
 		if !found {
 			differences = append(differences, "has no container "+want.name)
 		} else if want.image != placeholder && !imageref.Same(want.image, image) {

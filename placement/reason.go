@@ -17,6 +17,8 @@ const (
 
 // The reasons for Wait.
 const (
+	// ReasonNoRoom means that the node is in [Target.Full].
+	ReasonNoRoom Reason = "NoRoom"
 	// ReasonNodeCordoned means that the node is marked unschedulable.
 	ReasonNodeCordoned Reason = "NodeCordoned"
 	// ReasonNodePressure means that the node is short of memory, disk or PIDs.
@@ -65,6 +67,8 @@ const (
 	ReasonNodeNotFound Reason = "NodeNotFound"
 	// ReasonInvalidImage means that the target's image is not a valid reference.
 	ReasonInvalidImage Reason = "InvalidImage"
+	// ReasonImagesExcluded means that [Config.ExcludeImages] leaves out every image of the target.
+	ReasonImagesExcluded Reason = "ImagesExcluded"
 	// ReasonConflictingConstraints means that no node could ever meet the
 	// selectors, the affinity and the platform together.
 	ReasonConflictingConstraints Reason = "ConflictingConstraints"
@@ -79,6 +83,7 @@ type obstacle uint8
 
 const (
 	none obstacle = iota
+	noRoom
 	transientTaint
 	nodeCordoned
 	nodePressure
@@ -99,6 +104,7 @@ const (
 	podFinished
 	nodeNotFound
 	invalidImage
+	imagesExcluded
 	conflictingConstraints
 	notTargetNode
 	obstacleCount
@@ -117,6 +123,7 @@ func (o obstacle) outcome() Outcome {
 func (o obstacle) reason() Reason {
 	return [obstacleCount]Reason{
 		none:                   ReasonEligible,
+		noRoom:                 ReasonNoRoom,
 		transientTaint:         ReasonTransientTaint,
 		nodeCordoned:           ReasonNodeCordoned,
 		nodePressure:           ReasonNodePressure,
@@ -137,6 +144,7 @@ func (o obstacle) reason() Reason {
 		podFinished:            ReasonPodFinished,
 		nodeNotFound:           ReasonNodeNotFound,
 		invalidImage:           ReasonInvalidImage,
+		imagesExcluded:         ReasonImagesExcluded,
 		conflictingConstraints: ReasonConflictingConstraints,
 		notTargetNode:          ReasonNotTargetNode,
 	}[o]

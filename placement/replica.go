@@ -20,6 +20,8 @@ type replica struct {
 	node *corev1.Node // nil if the pod is unbound or its node was not given
 	// scanned is sorted by name.
 	scanned []container
+	// leftOut has the images that would be scanned if Config.ExcludeImages did not match them.
+	leftOut []string
 	// revision is the same for replicas that run the same images.
 	revision string
 	// proven says that the status shows every scanned image on the node.
@@ -28,34 +30,42 @@ type replica struct {
 	stale bool
 }
 
-// replicas returns one replica for each pod. nodes holds the pods' nodes by name.
-func (t *Target) replicas(nodes map[string]*corev1.Node) []replica {
-	wanted := t.wanted()
-	replicas := make([]replica, len(t.Pods))
-	for i, pod := range t.Pods {
-		r := replica{pod: pod, spec: &pod.Spec, node: nodes[pod.Spec.NodeName]}
-		r.scanned, r.stale = t.scannedIn(pod, wanted)
+// findReplicas returns one replica for each pod.
+func (q *question) findReplicas() []replica {
+	wanted := q.target.wanted()
+	replicas := make([]replica, len(q.target.Pods))
+	for i, pod := range q.target.Pods {
+		r := &replicas[i]
+		*r = replica{pod: pod, spec: &pod.Spec, node: q.named[pod.Spec.NodeName]}
+		if q.target.Image != "" {
+			q.selectImage(r, pod)
+		} else {
+			q.selectContainers(r, wanted)
+		}
 		r.summarize()
-		replicas[i] = r
 	}
 	return replicas
 }
 
 // template returns the PodSpec as a replica, and the containers that it leaves
 // out because only a pod could tell their image.
-func (t *Target) template() (r replica, unresolved []string) {
+func (q *question) template() (r replica, unresolved []string) {
+	t := q.target
 	r.spec = t.PodSpec
 	if t.Image != "" {
-		r.scanned = t.matchImage(&corev1.Pod{Spec: *t.PodSpec})
+		q.selectImage(&r, &corev1.Pod{Spec: *t.PodSpec})
 	}
 	for _, c := range t.wanted() {
-		if c.image == placeholder {
+		switch {
+		case c.image == placeholder:
 			unresolved = append(unresolved, c.name)
-		} else {
+		case q.excludes(c.image):
+			r.leftOut = append(r.leftOut, c.image)
+		default:
 			r.scanned = append(r.scanned, c)
 		}
 	}
-	r.stale = len(r.scanned) == 0 || len(unresolved) > 0 && len(t.Containers) > 0
+	r.stale = r.stale || len(unresolved) > 0 && (len(r.scanned) == 0 || len(t.Containers) > 0)
 	r.summarize()
 	return r, unresolved
 }
@@ -87,50 +97,60 @@ func (t *Target) wanted() []container {
 	return wanted
 }
 
-func (t *Target) scannedIn(pod *corev1.Pod, wanted []container) (scanned []container, stale bool) {
-	if t.Image != "" {
-		scanned = t.matchImage(pod)
-		return scanned, len(scanned) == 0
-	}
-	for c := range containersOf(&pod.Spec) {
-		if len(wanted) == 0 && c.list == ephemeralList {
-			continue
+// selectContainers gives r the wanted containers of its pod, or with none
+// wanted all but the ephemeral ones. An excluded one need not match or have started.
+func (q *question) selectContainers(r *replica, wanted []container) {
+	add := func(c container) {
+		if q.excludes(c.image) {
+			r.leftOut = append(r.leftOut, c.image)
+			return
 		}
-		if len(wanted) > 0 {
-			i := slices.IndexFunc(wanted, func(w container) bool { return w.name == c.name })
-			if i < 0 {
-				continue
-			}
-			stale = stale || wanted[i].image != placeholder && !imageref.Same(wanted[i].image, c.image)
-		}
-		c.imageID = provenImageID(pod, c.name)
-		scanned = append(scanned, c)
+		c.imageID = provenImageID(r.pod, c.name)
+		r.scanned = append(r.scanned, c)
 	}
-	return scanned, stale || len(scanned) < len(wanted)
+	for c := range containersOf(r.spec) {
+		if len(wanted) == 0 && c.list != ephemeralList {
+			add(c)
+		}
+	}
+	for _, want := range wanted {
+		switch image, found := imageOf(r.spec, want.name); {
+		case q.excludes(want.image):
+			r.leftOut = append(r.leftOut, want.image)
+		case found:
+			r.stale = r.stale || want.image != placeholder && !imageref.Same(want.image, image)
+			add(container{name: want.name, image: image})
+		default:
+			r.stale = true
+		}
+	}
 }
 
-// matchImage returns one container that runs t.Image, if any does.
-// One whose identity is t.Image comes first, as that is how ByImage groups them.
-func (t *Target) matchImage(pod *corev1.Pod) []container {
-	digest := imageref.Digest(t.Image)
+// selectImage gives r one container of pod that runs Target.Image, if any does.
+// One whose identity is that image comes first, as that is how ByImage groups them.
+func (q *question) selectImage(r *replica, pod *corev1.Pod) {
+	image := q.target.Image
+	digest := imageref.Digest(image)
 	var best container
 	bestFit := 0
 	for c := range containersOf(&pod.Spec) {
 		c.imageID = provenImageID(pod, c.name)
 		fit := 0
-		if identity := c.identity(); identity == t.Image {
+		if identity := c.identity(); identity == image {
 			fit = 2
-		} else if identity == digest || c.image == t.Image {
+		} else if identity == digest || c.image == image {
 			fit = 1
 		}
-		if fit > bestFit || fit == bestFit && c.name < best.name {
+		if fit > 0 && q.excludes(c.image) {
+			r.leftOut = append(r.leftOut, c.image)
+		} else if fit > bestFit || fit == bestFit && c.name < best.name {
 			best, bestFit = c, fit
 		}
 	}
-	if bestFit == 0 {
-		return nil
+	if bestFit > 0 {
+		r.scanned = []container{best}
 	}
-	return []container{best}
+	r.stale = bestFit == 0 && len(r.leftOut) == 0
 }
 
 func (r *replica) summarize() {
@@ -175,17 +195,6 @@ func (r *replica) listedOnNode() bool {
 		}
 	}
 	return true
-}
-
-func (r *replica) source(subject corev1.ObjectReference) Source {
-	source := Source{Namespace: subject.Namespace, ImagePullSecrets: slices.Clone(r.spec.ImagePullSecrets)}
-	if r.pod != nil {
-		source.Namespace, source.Pod = cmp.Or(r.pod.Namespace, subject.Namespace), r.pod.Name
-	}
-	if r.spec.RuntimeClassName != nil {
-		source.RuntimeClassName = *r.spec.RuntimeClassName
-	}
-	return source
 }
 
 func (r *replica) String() string {

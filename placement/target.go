@@ -49,6 +49,24 @@ type Target struct {
 	// Avoid lists nodes where the scan has just failed. It is a preference:
 	// such a node is still used when no other will do.
 	Avoid []string `json:"avoid,omitempty"`
+	// Full lists nodes where the scheduler has just found no room for the scan. It
+	// is not pinned to them: another holder is used, then [Config.PullFallback], and
+	// then it waits with [ReasonNoRoom]. An unpinned scan ignores Full, since
+	// Karpenter adds no node for a pod that is kept off others by name.
+	Full []string `json:"full,omitempty"`
+	// Uncached lists holders whose kubelet has just answered ErrImageNeverPull: the
+	// image is gone or, from Kubernetes 1.35, was pulled with other credentials.
+	// With [Config.PullFallback] the scan pulls once no other holder can be used.
+	// Without it they are like Avoid.
+	Uncached []string `json:"uncached,omitempty"`
+	// CopyPullSecrets says that the host gives the scan the credentials in the pull
+	// secrets of [Decision.Source]. Among the replicas that would serve for the same
+	// scan, the source is then one that has pull secrets. In ImageLocal it is always
+	// the holder, whose credentials are those that its kubelet knows.
+	CopyPullSecrets bool `json:"copyPullSecrets,omitempty"`
+	// TriedNamespaces lists namespaces whose credentials have failed. The source
+	// comes from another if it can, and otherwise has no pull secrets.
+	TriedNamespaces []string `json:"triedNamespaces,omitempty"`
 }
 
 func (t *Target) validate(path *field.Path) field.ErrorList {

@@ -40,7 +40,7 @@ func (q *question) unpinned(mode Mode) answer {
 		if first.pod == nil && q.target.Image == "" {
 			return a.refuse(noPod, "only a running pod can tell which image a scanned container has; wait for one")
 		}
-		return a.refuse(imageNotRunning, q.target.explainStale(first))
+		return a.refuse(imageNotRunning, q.explainStale(first))
 	}
 	best := q.bestAttempt(base, sources, mode)
 	if best.obstacle.outcome() == Skip && best.rejected[runtimeHandlerMissing] > 0 && len(best.handler.candidates) > 1 {
