@@ -2,7 +2,6 @@ package jobspec
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -61,7 +60,17 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 		// A failed Job is deleted with its logs, so their end must be in the pod's status.
 		c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
 	}
-	carryPullSecrets(job, d, &record)
+	if cfg.PackImage != "" {
+		packPod(spec, cfg.PackImage, nil)
+	}
+	if d.Node != "" {
+		// Karpenter's consolidation disregards a pin, and would take the node from under the scan.
+		template := &job.Spec.Template
+		template.Annotations = labels.Merge(map[string]string{"karpenter.sh/do-not-disrupt": "true"}, template.Annotations)
+	}
+	for _, warning := range carryPullSecrets(job, &record, false) {
+		warn(d, warning)
+	}
 	return job, record.annotate(job)
 }
 
@@ -102,37 +111,6 @@ func podTemplate(cfg *Config, own map[string]string) corev1.PodTemplateSpec {
 	spec.RestartPolicy = cmp.Or(spec.RestartPolicy, corev1.RestartPolicyNever)
 	spec.AutomountServiceAccountToken = cmp.Or(spec.AutomountServiceAccountToken, ptr.To(false))
 	return template
-}
-
-// carryPullSecrets gives the Job the target's pull secrets, if they are in its namespace.
-func carryPullSecrets(job *batchv1.Job, d *placement.Decision, record *Record) {
-	spec := &job.Spec.Template.Spec
-	hadOwn := len(spec.ImagePullSecrets) > 0
-	var names []string
-	for _, secret := range d.Source.ImagePullSecrets {
-		if secret.Name == "" {
-			continue
-		}
-		names = append(names, secret.Name)
-		if job.Namespace == d.Source.Namespace && !slices.Contains(spec.ImagePullSecrets, secret) {
-			spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
-		}
-	}
-	if len(names) == 0 {
-		return
-	}
-	slices.Sort(names)
-	account := cmp.Or(spec.ServiceAccountName, spec.DeprecatedServiceAccount)
-	scannersOwn := func(use imageUse) bool { return use.among(record.Images) == nil }
-	switch {
-	case job.Namespace != d.Source.Namespace:
-		warn(d, fmt.Sprintf("the target's pull secrets (%s) cannot be used from namespace %s; a private image needs them, from Kubernetes 1.35 even when cached",
-			text.List(names, 5), job.Namespace))
-	case !hadOwn && (account != "" || slices.ContainsFunc(imageUses(nil, spec), scannersOwn)):
-		// Admission adds a service account's pull secrets only to a pod that has none.
-		warn(d, fmt.Sprintf("the pod carries the target's pull secrets (%s), so it does not get those of service account %s; list any that the scanner needs in template.spec.imagePullSecrets",
-			text.List(names, 5), cmp.Or(account, "default")))
-	}
 }
 
 func warn(d *placement.Decision, warning string) {

@@ -42,7 +42,8 @@ type Config struct {
 
 	// Template is the scanner's pod. Unless it says otherwise, the pod never
 	// restarts and has no service-account token, and a failed container's
-	// termination message is the end of its log. With no PerImage, containers and
+	// termination message is the end of its log, and a pinned pod has the
+	// annotation karpenter.sh/do-not-disrupt. With no PerImage, containers and
 	// image volumes that name a scanned image are treated as in [Apply], and such
 	// a container must follow PerImage's rules on command and privilege.
 	Template corev1.PodTemplateSpec `json:"template,omitempty"`
@@ -60,6 +61,9 @@ type Config struct {
 	// OncePerImage adds PerImage once for each distinct digest instead, under the
 	// name of one container that runs it. The [Record] still lists every container.
 	OncePerImage bool `json:"oncePerImage,omitempty"`
+	// PackImage names an image with a static /bin/busybox. If it is set, [Plan]
+	// packs the output of every container but the init containers, as [Pack] does.
+	PackImage string `json:"packImage,omitempty"`
 
 	// Deadline bounds a Job's life, time unscheduled included. Zero means 15 minutes.
 	Deadline metav1.Duration `json:"deadline,omitempty"`
@@ -119,6 +123,9 @@ func (c *Config) validate(path *field.Path) field.ErrorList {
 		c.checkPerImage(path.Child("perImage")),
 		check.Nest(path.Child("placement"), c.Placement.Validate()),
 	)
+	if c.PackImage != "" {
+		errs = append(errs, checkPackImage(path.Child("packImage"), c.PackImage, c.Placement.OS)...)
+	}
 	if c.Namespace != "" {
 		errs = append(errs, check.Text(path.Child("namespace"), c.Namespace, validation.IsDNS1123Label)...)
 	}
@@ -208,6 +215,18 @@ func (c *Config) checkForMode(path *field.Path, mode placement.Mode) field.Error
 		return field.ErrorList{field.Required(path.Child("perImage", "image"), "in Anywhere, and with placement.mount, the scanner runs its own image")}
 	}
 	return nil
+}
+
+// checkForPacking returns what keeps the pod for a mode from being packed.
+func (c *Config) checkForPacking(path *field.Path, mode placement.Mode) field.ErrorList {
+	if c.PackImage == "" {
+		return nil
+	}
+	errs := checkPackablePod(path.Child("template", "spec"), &c.Template.Spec, nil)
+	if c.PerImage != nil && mode != placement.OnNode {
+		errs = append(errs, checkPackable(path.Child("perImage"), c.PerImage)...)
+	}
+	return errs
 }
 
 // usesTargetImage reports whether the pod runs or mounts the target's image in a mode.

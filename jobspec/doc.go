@@ -5,5 +5,9 @@
 // placement.Decide and then [Apply]. [Validate] checks any Job with no cluster,
 // and [RecordOf] reads back what a Job scans.
 //
-// The functions are pure: they change no argument, and share no memory with one.
+// [Pack] and [Unpack] carry a scanner's output whole through its log.
+// [AddCredentials] and [DockerConfig] pass a target's pull secrets on to its scan.
+//
+// The functions are pure. None but AddCredentials changes an argument, and no
+// Job shares memory with one.
 package jobspec

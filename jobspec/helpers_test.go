@@ -52,6 +52,14 @@ func runtimeClass(name string) pt.PodOption {
 	return func(pod *corev1.Pod) { pod.Spec.RuntimeClassName = &name }
 }
 
+func pullSecrets(names ...string) pt.PodOption {
+	return func(pod *corev1.Pod) {
+		for _, name := range names {
+			pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})
+		}
+	}
+}
+
 func assertSame[T any](t *testing.T, want, got T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

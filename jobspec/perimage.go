@@ -14,7 +14,7 @@ import (
 // addPerImage adds the copies of PerImage to spec, and notes them in record. It
 // returns the names of those that run the target's image.
 func (c *Config) addPerImage(spec *corev1.PodSpec, d *placement.Decision, record *Record) (running []string) {
-	taken := map[string]bool{}
+	taken := map[string]bool{toolsName: true}
 	for _, container := range containersOf(nil, spec) {
 		taken[container.Name] = true
 	}

@@ -47,7 +47,8 @@ func Survey(t placement.Target, nodes []*corev1.Node, cfg Config) ([]placement.N
 func decide(t placement.Target, nodes []*corev1.Node, cfg *Config) (placement.Decision, *corev1.PodSpec, error) {
 	path := field.NewPath("config")
 	// Config.Validate leaves image volumes out, since a host may fill one in for each target.
-	errs := slices.Concat(cfg.validate(path), cfg.checkForMode(path, t.Mode), checkImageVolumes(path.Child("template", "spec"), &cfg.Template.Spec))
+	errs := slices.Concat(cfg.validate(path), cfg.checkForMode(path, t.Mode), cfg.checkForPacking(path, t.Mode),
+		checkImageVolumes(path.Child("template", "spec"), &cfg.Template.Spec))
 	if len(errs) > 0 {
 		_, err := placement.Decide(t, nodes, nil, placement.Config{})
 		return placement.Decision{}, nil, append(check.Nest(nil, err), errs...).ToAggregate()

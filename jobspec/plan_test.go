@@ -110,10 +110,9 @@ func TestWhatTheScanInherits(t *testing.T) {
 	assert.Empty(t, d.Warnings)
 
 	cfg.Namespace = "scans"
-	job, d = mustPlan(t, webScan(placement.Anywhere, inherited), twoNodes(), cfg)
+	job, _ = mustPlan(t, webScan(placement.Anywhere, inherited), twoNodes(), cfg)
 	assert.Empty(t, job.Spec.Template.Spec.ImagePullSecrets)
 	assert.Nil(t, job.Spec.Template.Spec.RuntimeClassName, "Anywhere runs none of the target's code")
-	assert.Contains(t, strings.Join(d.Warnings, ""), "pull secrets (pull)")
 }
 
 func TestCarriedPullSecretsSwitchOffTheServiceAccounts(t *testing.T) {
@@ -173,4 +172,18 @@ func TestOneErrorNamesEveryBadField(t *testing.T) {
 	nameless := placement.Target{Mode: placement.Anywhere, PodSpec: &target.Pods[0].Spec}
 	_, _, err = jobspec.Plan(nameless, twoNodes(), configFor(placement.Anywhere))
 	requireNames(t, err, "target.subject.name")
+}
+
+func TestOnlyAPinnedScanKeepsKarpenterOffItsNode(t *testing.T) {
+	const key = "karpenter.sh/do-not-disrupt"
+	for mode, want := range map[placement.Mode]string{placement.ImageLocal: "true", placement.OnNode: "true", placement.ImagePull: "", placement.Anywhere: ""} {
+		target, cfg := webScan(mode), configFor(mode)
+		target.Node = "a"
+		job, _ := mustPlan(t, target, twoNodes(), cfg)
+		assert.Equal(t, want, job.Spec.Template.Annotations[key], mode)
+
+		cfg.Template.Annotations = map[string]string{key: "false"}
+		job, _ = mustPlan(t, target, twoNodes(), cfg)
+		assert.Equal(t, "false", job.Spec.Template.Annotations[key], mode)
+	}
 }

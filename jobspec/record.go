@@ -29,6 +29,9 @@ type Record struct {
 	Node     string
 	Platform placement.Platform
 	Images   []ScannedImage
+	// Source is the decision's, with the first 100 distinct, valid names of its
+	// pull secrets. It is empty in a Job that an early release made.
+	Source placement.Source
 }
 
 // ScannedImage is a scanned image and the Job's containers that scan it.
@@ -52,16 +55,27 @@ func RecordOf(job *batchv1.Job) (Record, error) {
 	if r.Mode == "" {
 		return Record{}, fmt.Errorf("job %q has no annotation %s, so scanjob did not place it", job.Name, keys.Mode)
 	}
-	if images, found := job.Annotations[keys.Images]; found {
-		if err := json.Unmarshal([]byte(images), &r.Images); err != nil {
-			return Record{}, fmt.Errorf("job %q: annotation %s: %w", job.Name, keys.Images, err)
-		}
+	if err := errors.Join(readJSON(job, keys.Images, &r.Images), readJSON(job, keys.Source, &r.Source)); err != nil {
+		return Record{}, err
 	}
 	return r, nil
 }
 
+// readJSON leaves value as it is if the annotation is absent.
+func readJSON[T []ScannedImage | placement.Source](job *batchv1.Job, key string, value *T) error {
+	annotation, found := job.Annotations[key]
+	if !found {
+		return nil
+	}
+	if err := json.Unmarshal([]byte(annotation), value); err != nil {
+		return fmt.Errorf("job %q: annotation %s: %w", job.Name, key, err)
+	}
+	return nil
+}
+
 func recordFor(d *placement.Decision) Record {
-	r := Record{Mode: d.Mode, Subject: d.Subject, Node: d.Node, Platform: d.Platform}
+	r := Record{Mode: d.Mode, Subject: d.Subject, Node: d.Node, Platform: d.Platform, Source: d.Source}
+	r.Source.ImagePullSecrets = usablePullSecrets(d.Source.ImagePullSecrets)
 	for _, image := range d.Images {
 		r.Images = append(r.Images, ScannedImage{Image: image})
 	}
@@ -99,18 +113,18 @@ func (r *Record) annotate(job *batchv1.Job) error {
 	expected, volumes := r.expectedDigests(spec), imageVolumesOf(spec)
 	return errors.Join(
 		annotateJSON(job, keys.Images, r.Images),
+		annotateJSON(job, keys.Source, r.Source),
 		annotateJSON(job, keys.ExpectedDigests, expected),
 		annotateJSON(job, keys.ImageVolumes, volumes),
 	)
 }
 
 // annotateJSON leaves the annotation out if value has no entries.
-func annotateJSON[T []ScannedImage | map[string]string | map[string][]string](job *batchv1.Job, key string, value T) error {
-	if len(value) == 0 {
-		return nil
-	}
+func annotateJSON[T []ScannedImage | map[string]string | map[string][]string | placement.Source](job *batchv1.Job, key string, value T) error {
 	data, err := json.Marshal(value)
-	job.Annotations[key] = string(data)
+	if encoded := string(data); encoded != "null" && encoded != "{}" {
+		job.Annotations[key] = encoded
+	}
 	return err
 }
 

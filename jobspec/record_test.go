@@ -16,8 +16,10 @@ import (
 )
 
 // storedJob is a Job as the first release left it in a cluster. It must never be edited.
-func storedJob(t *testing.T) *batchv1.Job {
-	data, err := os.ReadFile("testdata/job-v1.yaml")
+func storedJob(t *testing.T) *batchv1.Job { return readJob(t, "testdata/job-v1.yaml") }
+
+func readJob(t *testing.T, path string) *batchv1.Job {
+	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var job batchv1.Job
 	require.NoError(t, yaml.UnmarshalStrict(data, &job))
@@ -28,10 +30,12 @@ func TestReleasedDefaultsAndKeys(t *testing.T) {
 	job, _ := mustPlan(t, webScan(placement.ImageLocal, loadedByKind), twoNodes(), configFor(placement.ImageLocal))
 	want := storedJob(t)
 	assert.Empty(t, jobspec.Validate(want))
-	// The container's two defaults are all that may differ.
+	// The container's two defaults and two annotations are all that may differ.
 	scan := &want.Spec.Template.Spec.Containers[0]
 	scan.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	scan.SecurityContext = &corev1.SecurityContext{AllowPrivilegeEscalation: ptr.To(false), SeccompProfile: &corev1.SeccompProfile{Type: "RuntimeDefault"}}
+	want.Annotations[prefix+"source"] = `{"namespace":"shop","pod":"web"}`
+	want.Spec.Template.Annotations["karpenter.sh/do-not-disrupt"] = "true"
 	assertSame(t, want, job)
 }
 

@@ -29,6 +29,10 @@ const (
 	// Images is a JSON list of the scanned images.
 	Images = Prefix + "images"
 
+	// Source is a JSON object that names the replica whose images are scanned,
+	// with its pull secrets and runtime class.
+	Source = Prefix + "source"
+
 	// ExpectedDigests is a JSON object from a scan container's name to the
 	// digest that it must run. It lists only containers that run a tag: for a
 	// digest the runtime is the check, and may report the image by another one.
