@@ -27,6 +27,10 @@
 //	a config                        4 MiB
 //	a JSON stream                   16 GiB, read item by item
 //	one item of a list              64 MiB; in JSON, 2,000,000 keys and values
+//	one YAML document or item       64 MiB, and 1,000,000 entries of lists and maps,
+//	                                counted by their marks, even inside strings
+//	YAML comments                   1,000,000 lines
+//	YAML anchors and aliases        1,000,000 keys and values
 //	nesting                         200 levels
 //	what aliases add                4 MiB and four times the input's size,
 //	                                at 16 bytes a value plus its text
@@ -45,6 +49,9 @@ const (
 	maxItemValues = 2_000_000
 	maxDepth      = 200
 	maxProblems   = 100
+
+	maxYAMLEntries       = 1_000_000
+	maxTagDirectiveBytes = 128
 
 	aliasAllowance = 4 * mib
 	aliasPerByte   = 4

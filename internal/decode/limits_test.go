@@ -38,7 +38,7 @@ func TestNestingAndAliasLimits(t *testing.T) {
 		"deep JSON":           {nested(maxDepth + 1), "limit of 200 levels"},
 		"deep YAML":           {asYAML(nested(maxDepth + 1)), "limit of 200 levels"},
 		"very deep JSON":      {strings.Repeat("[", mib), "limit of 200 levels"},
-		"very deep YAML":      {"raw: " + strings.Repeat("[", mib), "limit of 200 levels"},
+		"very deep YAML":      {"raw: " + strings.Repeat("[", mib/2), "limit of 200 levels"},
 		"aliases in lists":    {aliasBomb("[%s]"), "aliases expand past"},
 		"aliases in merges":   {aliasBomb("{<<: [%s]}"), "aliases expand past"},
 		"aliases of a string": {"raw: [&a " + strings.Repeat("x", 100_000) + strings.Repeat(", *a", 100) + "]", "aliases expand past"},

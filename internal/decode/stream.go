@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 
 	"go.yaml.in/yaml/v3"
@@ -55,8 +54,8 @@ func (y YAML) Documents(text []byte, visit func(*yaml.Node) error) error {
 // Excerpt parses a top-level key's value, or part of one, that was cut from the
 // input at this line. The nodes and any error have the input's line numbers.
 func (y YAML) Excerpt(text []byte, line int) (*yaml.Node, error) {
-	if len(text) > maxItemBytes {
-		return nil, fmt.Errorf("line %d: %w", line, errItemTooLarge)
+	if err := checkSize(text, line); err != nil {
+		return nil, err
 	}
 	var document yaml.Node
 	if err := parseExcerpt(text, &document); err != nil {
@@ -65,7 +64,7 @@ func (y YAML) Excerpt(text []byte, line int) (*yaml.Node, error) {
 		return nil, syntaxError(inPlace, cmp.Or(parseExcerpt(inPlace, &document), err))
 	}
 	shiftLines(&document, line-1)
-	if err := y.aliases.resolve(&document, 1, false); err != nil {
+	if err := y.aliases.resolveDocument(&document, 1); err != nil {
 		return nil, err
 	}
 	return document.Content[0], nil

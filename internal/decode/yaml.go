@@ -40,6 +40,9 @@ func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(
 		return jsonErr
 	}
 	text = dedent(text)
+	if err := checkSize(text, 1); err != nil {
+		return err
+	}
 	parser := yaml.NewDecoder(bytes.NewReader(withoutStrayTabs(text)))
 	for {
 		var document yaml.Node
@@ -51,7 +54,7 @@ func yamlDocuments(text []byte, jsonErr error, aliases *aliasBudget, visit func(
 		case err != nil:
 			return syntaxError(text, err)
 		}
-		if err := aliases.resolve(&document, 0, false); err != nil {
+		if err := aliases.resolveDocument(&document, 0); err != nil {
 			return err
 		}
 		if len(document.Content) == 0 || isNull(document.Content[0]) {
@@ -78,37 +81,3 @@ func syntaxError(text []byte, err error) error {
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == nullTag }
-
-// aliasBudget is how much more aliases may add to an input, in bytes.
-type aliasBudget struct{ left int }
-
-func newAliasBudget(inputBytes int) *aliasBudget {
-	return &aliasBudget{left: aliasAllowance + aliasPerByte*inputBytes}
-}
-
-// resolve replaces each alias under n by its target. It walks the tree as if
-// expanded, so that later code never meets a cycle or an oversized tree.
-func (b *aliasBudget) resolve(n *yaml.Node, depth int, aliased bool) error {
-	if depth > maxDepth && n.Kind != yaml.ScalarNode {
-		if aliased {
-			return fmt.Errorf("line %d: an alias refers to itself, or is %w", n.Line, errTooDeep)
-		}
-		return fmt.Errorf("line %d: %w", n.Line, errTooDeep)
-	}
-	if aliased {
-		if b.left -= aliasValueCost + len(n.Value); b.left < 0 {
-			return fmt.Errorf("line %d: aliases expand past the limit of %d MiB and %d times the input's size",
-				n.Line, aliasAllowance/mib, aliasPerByte)
-		}
-	}
-	for i, child := range n.Content {
-		isAlias := child.Kind == yaml.AliasNode
-		if isAlias {
-			n.Content[i] = child.Alias
-		}
-		if err := b.resolve(n.Content[i], depth+1, aliased || isAlias); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -30,8 +30,12 @@ const (
 	mib = 1 << 20
 
 	maxYAMLBytes = 1 << 30
-	// maxTreeBytes bounds the YAML that cannot be parsed item by item.
-	maxTreeBytes = 256 * mib
+	// maxUncutBytes bounds the YAML that is not parsed item by item. Package
+	// decode bounds each document of it.
+	maxUncutBytes = 256 * mib
+	// maxCutLists bounds the index of the lists that are parsed item by item.
+	// Further lists are parsed whole.
+	maxCutLists = 100_000
 	// maxExpandedBytes bounds what one archive expands to, inner ones included.
 	maxExpandedBytes = decode.MaxJSONBytes
 	// maxLayers bounds how often a file is packed. A .tar.gz has two layers.

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
@@ -153,26 +152,29 @@ func (r *Reader) readDump(f file, in io.Reader, looksLikeDump bool) error {
 	return nil
 }
 
-func (r *Reader) readGzip(f file, in io.Reader) error {
-	unpacked, err := gzip.NewReader(in)
-	if err != nil {
+func (r *Reader) readGzip(f file, in *bufio.Reader) error {
+	unpacked := &gzipReader{in: in, expanded: f.expanded}
+	if err := unpacked.nextMember(); err != nil {
 		return r.unreadable(f, damaged(err))
 	}
 	f.layers++
 	f.path = strings.TrimSuffix(f.path, ".gz")
-	return r.read(f, expandingReader{unpacked, f.expanded})
+	return r.read(f, unpacked)
 }
 
-func (r *Reader) readTar(f file, in io.Reader) error {
-	for archive := tar.NewReader(in); ; {
+func (r *Reader) readTar(f file, in *bufio.Reader) error {
+	source := &sourceReader{r: in}
+	for archive := tar.NewReader(source); ; {
 		entry, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			// The checksum of a gzip stream comes after the last entry.
-			if _, err = io.Copy(io.Discard, in); err == nil {
-				return nil
+		switch {
+		case errors.Is(err, io.EOF) && source.err != nil: // Package tar takes the input's end for the archive's.
+			return FileError{f.name, errCut}
+		case errors.Is(err, io.EOF):
+			if err := afterLastEntry(in); err != nil {
+				return FileError{f.name, err}
 			}
-		}
-		if err != nil {
+			return nil
+		case err != nil:
 			return FileError{f.name, damaged(err)}
 		}
 		if err := f.expanded.add(&f.expanded.entryBytes, entry.Size); err != nil {
@@ -182,7 +184,10 @@ func (r *Reader) readTar(f file, in io.Reader) error {
 		case tar.TypeDir, tar.TypeXGlobalHeader:
 		case tar.TypeReg, tar.TypeGNUSparse:
 			inner := file{name: f.name + ": " + entry.Name, path: entry.Name, optional: true, layers: f.layers + 1, expanded: f.expanded}
-			if err := r.read(inner, archive); err != nil {
+			switch err := r.read(inner, archive); {
+			case errors.Is(err, io.ErrUnexpectedEOF):
+				return FileError{inner.name, errCut}
+			case err != nil:
 				return err
 			}
 		default:

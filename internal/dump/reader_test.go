@@ -196,6 +196,46 @@ func TestADamagedArchiveIsNeverSilent(t *testing.T) {
 	require.ErrorContains(t, err, "checksum")
 }
 
+func TestATarThatIsCutAnywhereIsNeverSilent(t *testing.T) {
+	whole := files{"a.json": nodeA, "b.log": "text", strings.Repeat("long/", 60) + "c.json": podB}.tar(t)
+	read := func(archive string) error {
+		return (&Reader{Visit: new(Set).Add}).ReadStream("bundle", strings.NewReader(archive))
+	}
+	require.NoError(t, read(whole))
+	for cut := 512; cut < len(whole); cut += 64 {
+		require.ErrorIs(t, read(whole[:cut]), errDamaged, "cut at %d of %d", cut, len(whole))
+		require.ErrorIs(t, read(gzipped(t, whole[:cut])), errDamaged, "cut at %d, and then compressed", cut)
+		require.ErrorIs(t, read(files{"inner.tar": whole[:cut]}.tar(t)), errDamaged, "cut at %d, and then packed", cut)
+	}
+}
+
+func TestWhatMayFollowAnArchive(t *testing.T) {
+	plain := files{"a.json": nodeA, "b.json": podB}.tar(t)
+	packed, zeros := gzipped(t, plain), strings.Repeat("\x00", 2*headBytes)
+	for name, tc := range map[string]struct {
+		archive string
+		want    error
+	}{
+		"one zero":                 {packed + "\x00", nil},
+		"a block of zeros":         {packed + zeros, nil},
+		"zeros after a plain tar":  {plain + zeros, nil},
+		"rubbish in tar's padding": {plain + "rubbish", nil},
+		"zeros after a dump":       {gzipped(t, nodeA+podB) + zeros, nil},
+		"zeros after an inner one": {files{"inner.tgz": packed + zeros}.tar(t), nil},
+		"several gzip members":     {gzipped(t, plain[:700]) + gzipped(t, "") + gzipped(t, plain[700:]) + zeros, nil},
+		"rubbish after zeros":      {packed + zeros + "some other bytes", errDamaged},
+		"zeros for the checksum":   {packed[:len(packed)-8] + zeros, errDamaged},
+		"a second tar":             {plain + zeros + plain, errJoined},
+		"a second tar.gz":          {packed + zeros + packed, errJoined},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := new(Reader).objectsOf(fileOf(t, "bundle", tc.archive))
+			require.ErrorIs(t, err, tc.want)
+			assert.Equal(t, "Node/a Pod/b", names(got))
+		})
+	}
+}
+
 func TestAFileThatIsAskedForMustBeADump(t *testing.T) {
 	for content, says := range map[string]string{gzipped(t, "started\n"): "not a dump", "PK\x03\x04": "zip archive"} {
 		t.Run(says, func(t *testing.T) {
@@ -269,7 +309,7 @@ func TestManualStatesTheLimits(t *testing.T) {
 	for _, row := range []string{
 		fmt.Sprintf("item by item | %d GiB |", decode.MaxJSONBytes>>30),
 		fmt.Sprintf("as text | %d GiB |", maxYAMLBytes>>30),
-		fmt.Sprintf("lays it out | %d MiB |", maxTreeBytes/mib),
+		fmt.Sprintf("lays it out | %d MiB |", maxUncutBytes/mib),
 		fmt.Sprintf("archives included | %d GiB |", maxExpandedBytes>>30),
 		fmt.Sprintf("one file | %d |", maxLayers),
 	} {

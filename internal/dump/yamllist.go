@@ -13,24 +13,27 @@ import (
 
 // A tree takes some twenty times the memory of its text, and the YAML parser
 // builds a whole document at once. So the "items" of a list, laid out as
-// kubectl does, are cut out of the text and parsed one by one. That refuses
+// kubectl or yq does, are cut out of the text and parsed one by one. That refuses
 // a few layouts that are valid, such as a closing bracket in the first column,
 // so it is kept for texts too large to be written by hand.
 
 const itemsHeading = "items:\n"
 
-var errTreeTooLarge = fmt.Errorf("the YAML is over the size limit of %d MiB for all but a plain list of items", maxTreeBytes/mib)
+var errUncutTooLarge = fmt.Errorf("the YAML is over the size limit of %d MiB for all but a plain list of items", maxUncutBytes/mib)
 
 // streamYAML is [stream] for a large YAML text.
 func streamYAML(parser decode.YAML, text []byte, item decode.ItemFunc, document func(*yaml.Node) error) error {
-	rest, blocks := cutItems(text)
-	if len(blocks) > 0 && len(rest) <= maxTreeBytes && anyAnchor(rest, blocks) {
+	rest, blocks, err := cutItems(text)
+	if err != nil {
+		return err
+	}
+	if len(blocks) > 0 && anyAnchor(rest, blocks) {
 		rest, blocks = text, nil // An alias in one entry may refer to another.
 	}
-	if len(rest) > maxTreeBytes {
-		return errTreeTooLarge
+	if len(rest) > maxUncutBytes {
+		return errUncutTooLarge
 	}
-	err := parser.Documents(rest, func(n *yaml.Node) error {
+	err = parser.Documents(rest, func(n *yaml.Node) error {
 		for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
 			line := n.Content[i].Line
 			err := eachItem(parser, blocks[line], line+1, func(entry *yaml.Node) error { return item(n, entry) })
@@ -49,41 +52,53 @@ func streamYAML(parser decode.YAML, text []byte, item decode.ItemFunc, document 
 
 // cutItems returns text with blank lines in place of each list's entries, and
 // those entries by the line of their heading.
-func cutItems(text []byte) (rest []byte, blocks map[int][]byte) {
+func cutItems(text []byte) (rest []byte, blocks map[int][]byte, _ error) {
 	blocks = map[int][]byte{}
 	for number := 1; len(text) > 0; number++ {
 		var line []byte
 		line, text = decode.CutLine(text)
-		if rest = append(rest, line...); string(line) != itemsHeading {
+		if len(rest)+len(line) > maxUncutBytes {
+			return nil, nil, errUncutTooLarge
+		}
+		rest = append(rest, line...)
+		if string(line) != itemsHeading || len(blocks) == maxCutLists {
 			for _, lineBreak := range []string{"\u0085", "\u2028", "\u2029"} { // The parser counts these too.
 				number += bytes.Count(line, []byte(lineBreak))
 			}
 			continue
 		}
 		size, lines := 0, 0
-		for entry, n := cutEntry(text); n > 0; entry, n = cutEntry(text[size:]) {
+		for indent := indentOf(text); startsEntry(text[size:], indent); {
+			entry, n := cutEntry(text[size:])
 			size, lines = size+len(entry), lines+n
 		}
 		if size > 0 {
 			blocks[number], text = text[:size], text[size:]
 		}
+		if len(rest)+lines > maxUncutBytes {
+			return nil, nil, errUncutTooLarge
+		}
 		rest = append(rest, bytes.Repeat([]byte("\n"), lines)...)
 		number += lines
 	}
-	return rest, blocks
+	return rest, blocks, nil
 }
 
-// cutEntry returns the unindented list entry that text starts with, if any.
+// cutEntry returns the list entry that text starts with.
 func cutEntry(text []byte) (entry []byte, lines int) {
-	if !bytes.HasPrefix(text, []byte("- ")) && !bytes.HasPrefix(text, []byte("-\n")) {
-		return nil, 0
-	}
+	indent := indentOf(text)
 	_, rest := decode.CutLine(text)
-	for lines = 1; len(rest) > 0 && bytes.ContainsAny(rest[:1], " \t\n#"); lines++ {
+	for lines = 1; len(rest) > 0 && bytes.ContainsAny(rest[:1], " \t\n#") && !startsEntry(rest, indent); lines++ {
 		_, rest = decode.CutLine(rest)
 	}
 	return text[:len(text)-len(rest)], lines
 }
+
+func startsEntry(text []byte, indent int) bool {
+	return indentOf(text) == indent && (bytes.HasPrefix(text[indent:], []byte("- ")) || bytes.HasPrefix(text[indent:], []byte("-\n")))
+}
+
+func indentOf(text []byte) int { return len(text) - len(bytes.TrimLeft(text, " ")) }
 
 func eachItem(parser decode.YAML, block []byte, line int, visit func(*yaml.Node) error) error {
 	for len(block) > 0 {

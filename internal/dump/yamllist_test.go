@@ -43,6 +43,8 @@ var (
 		"apiVersion: v1\nitems:\n- a: 1\n  b:\n  - c\n# note\n\n-\n  d\n- - e\nkind: List\n",
 		"items:\n- |+\n  a\n\n- >\n  b\n  # c\n---\nitems:\n- 'd\n\n  e'\n...\n",
 		"items:\n- a\n\t\n- b\n-",
+		"items:\n  - a: 1\n    b:\n      - c\n # note\n\n  -\n    d\n  - |\n    - e\nkind: List\n",
+		"items:\n  - &a b\n  - *a",
 		"items:\n- &a b\n- *a",
 		"items:\n- !!str &a b\n- *a",
 		"a: &a b\nitems:\n- &c [*a]\nd: *c",
