@@ -38,7 +38,8 @@ type failingReader struct{ err error }
 
 func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
-// Text prepares UTF-8 for the YAML parser, and refuses what is not text.
+// Text prepares UTF-8 for the YAML parser, and refuses what is not text. It
+// overwrites raw, which may be too large to copy.
 func Text(raw []byte) ([]byte, error) {
 	text := withLineFeeds(raw)
 	return text, checkCharacters(text)
@@ -50,10 +51,23 @@ func withLineFeeds(text []byte) []byte {
 	text = bytes.TrimLeft(text, byteOrderMark)
 	for _, end := range []string{"\r\n", "\r", "\n" + byteOrderMark} {
 		if bytes.Contains(text, []byte(end)) {
-			text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
+			text = replaceByLineFeed(text, []byte(end))
 		}
 	}
 	return text
+}
+
+// replaceByLineFeed works in place.
+func replaceByLineFeed(text, end []byte) []byte {
+	out := text[:0]
+	for {
+		line, rest, found := bytes.Cut(text, end)
+		out = append(out, line...)
+		if !found {
+			return out
+		}
+		out, text = append(out, '\n'), rest
+	}
 }
 
 // checkCharacters refuses binary data and names its line, which the YAML parser does not.

@@ -30,7 +30,7 @@ func stream(r io.Reader, item decode.ItemFunc, document func(*yaml.Node) error) 
 		return decode.StreamJSON(r, item, document)
 	}
 	// Refuse a binary file before reading on. The head may end in half a character.
-	if _, err := decode.Text(head[:bytes.LastIndexFunc(head, isASCII)+1]); err != nil {
+	if _, err := decode.Text(bytes.Clone(head[:bytes.LastIndexFunc(head, isASCII)+1])); err != nil {
 		return err
 	}
 	text, err := readYAML(r, maxYAMLBytes)
