@@ -53,7 +53,7 @@ func streamYAML(parser decode.YAML, text []byte, item decode.ItemFunc, document 
 // cutItems returns text with blank lines in place of each list's entries, and
 // those entries by the line of their heading.
 func cutItems(text []byte) (rest []byte, blocks map[int][]byte, _ error) {
-	blocks = map[int][]byte{}
+	rest, blocks = make([]byte, 0, min(len(text), maxUncutBytes)), map[int][]byte{}
 	for number := 1; len(text) > 0; number++ {
 		var line []byte
 		line, text = decode.CutLine(text)
