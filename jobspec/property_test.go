@@ -193,6 +193,9 @@ func TestListOrderChangesNothing(t *testing.T) {
 		shuffle(r, q.Target.Pods)
 		shuffle(r, q.Target.Containers)
 		shuffle(r, q.Target.Avoid)
+		shuffle(r, q.Target.Full)
+		shuffle(r, q.Target.Uncached)
+		shuffle(r, q.Config.Placement.ExcludeImages)
 		shuffle(r, q.Config.Placement.Architectures)
 		shuffle(r, q.Config.Placement.Taints.Always)
 		for _, node := range q.Nodes {

@@ -76,8 +76,13 @@ func addNew[T corev1.PreferredSchedulingTerm | corev1.PodAffinityTerm | corev1.W
 	}
 }
 
-// avoiding returns an affinity that prefers any node but these.
-func avoiding(nodes []string) *corev1.Affinity {
+// maxWeight is the most that the API server allows one preferred term.
+const maxWeight = 100
+
+// avoiding returns an affinity that prefers any node but these. The scheduler
+// adds up the weights that a node meets, so the term is repeated until it has
+// twice the weight of all that the users prefer, which may be one of these nodes.
+func avoiding(nodes []string, users ...*corev1.Affinity) *corev1.Affinity {
 	var elsewhere corev1.NodeSelectorTerm
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(nodes))) {
 		// The API server would refuse an invalid name, and no node has one.
@@ -88,7 +93,14 @@ func avoiding(nodes []string) *corev1.Affinity {
 	if len(elsewhere.MatchFields) == 0 {
 		return nil
 	}
-	return preferring(100, elsewhere)
+	opposed := 0
+	for _, term := range mergeAffinity(nil, users...).NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		opposed += int(term.Weight)
+	}
+	affinity := preferring(maxWeight, elsewhere)
+	terms := &affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*terms = slices.Repeat(*terms, 1+2*opposed/maxWeight)
+	return affinity
 }
 
 func preferring(weight int32, term corev1.NodeSelectorTerm) *corev1.Affinity {

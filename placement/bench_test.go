@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -63,9 +64,8 @@ var sizedScan = &corev1.PodSpec{Containers: list(corev1.Container{Resources: cor
 }})}
 
 // byHand is the baseline: one pass with the scheduler's matcher and a taint check.
-func byHand(w *workload) (eligible int) {
-	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeSelector: w.cfg.NodeSelector, Affinity: anyOf(term(corev1.LabelOSStable, "In", "linux"))}}
-	required := nodeaffinity.GetRequiredNodeAffinity(pod)
+func byHand(w *workload, pod corev1.PodSpec) (eligible int) {
+	required := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod})
 	for _, node := range w.nodes {
 		if matches, _ := required.Match(node); matches && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 			return !tolerations.Tolerates(w.cfg.Taints.Always, taint)
@@ -76,28 +76,60 @@ func byHand(w *workload) (eligible int) {
 	return eligible
 }
 
-// BenchmarkDecide takes turns with the baseline, so that both meet the same load.
 func BenchmarkDecide(b *testing.B) {
 	for _, size := range list(50, 500, 5000) {
 		for _, w := range workloads(size) {
-			b.Run(fmt.Sprintf("nodes=%d/%s", size, w.name), func(b *testing.B) {
-				var ours, baseline time.Duration
-				for range b.N {
-					start := time.Now()
-					d, err := placement.Decide(w.target, w.nodes, sizedScan, w.cfg)
-					middle := time.Now()
-					eligible := byHand(&w)
-					ours, baseline = ours+middle.Sub(start), baseline+time.Since(middle)
-					if err != nil || d.Outcome != w.want || (eligible > 0) != (w.want == placement.Place) {
-						b.Fatal(err, d.Message, eligible)
-					}
-				}
-				b.ReportMetric(float64(ours)/float64(b.N), "ns/op")
-				b.ReportMetric(float64(baseline)/float64(b.N), "baseline-ns/op")
-				b.ReportMetric(float64(ours)/float64(baseline), "x-baseline")
-			})
+			pod := corev1.PodSpec{NodeSelector: w.cfg.NodeSelector, Affinity: anyOf(term(corev1.LabelOSStable, "In", "linux"))}
+			b.Run(fmt.Sprintf("nodes=%d/%s", size, w.name), func(b *testing.B) { against(b, &w, pod) })
 		}
 	}
+}
+
+// BenchmarkUnpinned holds an unpinned decision against the cheapest pass that the
+// scheduler makes: one node selector, and taints. No node is virtual, so the
+// decision must look for the labels of virtual nodes on every one.
+func BenchmarkUnpinned(b *testing.B) {
+	const size, labels = 5000, 15
+	built, decoded := make([]*corev1.Node, size), make([]*corev1.Node, size)
+	for i := range built {
+		built[i] = pt.Node(fmt.Sprintf("node-%04d", i))
+		for len(built[i].Labels) < labels {
+			built[i].Labels[fmt.Sprint("example.com/label-", len(built[i].Labels))] = "value"
+		}
+	}
+	// An informer's nodes are decoded, so that no two share a string as built ones do.
+	for i := range built {
+		data, err := built[i].Marshal()
+		require.NoError(b, err)
+		decoded[i] = &corev1.Node{}
+		require.NoError(b, decoded[i].Unmarshal(data))
+	}
+	linux := corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelOSStable: "linux"}}
+	for _, mode := range list(placement.Anywhere, placement.ImagePull) {
+		for _, w := range list(workload{name: "decoded", nodes: decoded}, workload{name: "built", nodes: built}) {
+			w.target, w.want = scanOf(mode, web("node-2500")), placement.Place
+			b.Run(string(mode)+"/"+w.name, func(b *testing.B) { against(b, &w, linux) })
+		}
+	}
+}
+
+// against takes turns with the baseline, so that both meet the same load, and compares their medians.
+func against(b *testing.B, w *workload, pod corev1.PodSpec) {
+	ours, baseline := make([]time.Duration, b.N), make([]time.Duration, b.N)
+	for i := range b.N {
+		start := time.Now()
+		d, err := placement.Decide(w.target, w.nodes, sizedScan, w.cfg)
+		middle := time.Now()
+		eligible := byHand(w, pod)
+		ours[i], baseline[i] = middle.Sub(start), time.Since(middle)
+		if err != nil || d.Outcome != w.want || (eligible > 0) != (w.want == placement.Place) {
+			b.Fatal(err, d.Message, eligible)
+		}
+	}
+	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[b.N/2]) }
+	b.ReportMetric(median(ours), "ns/op")
+	b.ReportMetric(median(baseline), "baseline-ns/op")
+	b.ReportMetric(median(ours)/median(baseline), "x-baseline")
 }
 
 func TestAllocationsDoNotGrowWithTheNodes(t *testing.T) {

@@ -3,9 +3,14 @@ package placement
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scanjob/scanjob/internal/scheduling"
+	"github.com/scanjob/scanjob/internal/text"
 )
 
 // explain gives the cause and the cure of an obstacle that judge returned.
@@ -30,7 +35,7 @@ func (f *filter) cause(node *corev1.Node, o obstacle) string {
 	case virtualNode:
 		return fmt.Sprintf("is a virtual node (%s), with no host or image cache to share; scan its images from a registry", cmp.Or(f.virtualMark(node), taints))
 	case affinityMismatch:
-		return "does not match the scan's nodeSelector or affinity; widen them to scan there"
+		return explainAffinity(f.terms, node) + "; widen them to scan there"
 	case nodeLeaving:
 		return fmt.Sprintf("is being removed (%s); a scan there would be cut short", cmp.Or(taints, "it has a deletion timestamp"))
 	case mountUnsupported:
@@ -58,12 +63,38 @@ func (f *filter) cause(node *corev1.Node, o obstacle) string {
 	case nodeCordoned:
 		return "is cordoned (unschedulable); uncordon it, or name " + corev1.TaintNodeUnschedulable + " in taints.always"
 	case nodeNotReady:
+		if taints == "" {
+			return fmt.Sprintf("has the condition %s, so no pod is likely to start there; repair the node, or name the condition in taints.always",
+				listDistinct(slices.Collect(f.problems(node, broken))))
+		}
 		return fmt.Sprintf("is not ready (taint %s); the scan waits until it recovers", taints)
 	case nodePressure:
 		return fmt.Sprintf("is under pressure (taint %s); the scan waits until that passes", taints)
 	default:
 		return fmt.Sprintf("has the transient taint %s; the scan waits until it is lifted", taints)
 	}
+}
+
+// explainAffinity names the labels that differ, in the term that the node comes closest to.
+func explainAffinity(terms *corev1.NodeSelector, node *corev1.Node) string {
+	var differences []string
+	for _, r := range scheduling.Unmet(terms, node) {
+		has := "no such label"
+		if value, present := node.Labels[r.Key]; present {
+			has = r.Key + "=" + value
+		} else if r.Key == metav1.ObjectNameField {
+			has = "the name " + node.Name
+		}
+		wants := r.Key + " " + string(r.Operator)
+		if len(r.Values) > 0 {
+			wants += " (" + text.List(r.Values, 3) + ")"
+		}
+		differences = append(differences, wants+" where it has "+has)
+	}
+	if len(differences) == 0 {
+		return "does not match the scan's nodeSelector or affinity, whose terms are all empty"
+	}
+	return "does not match the scan's nodeSelector or affinity, which need " + text.List(differences, 3)
 }
 
 func explainLabel(node *corev1.Node, key, need, cure string) string {

@@ -30,6 +30,8 @@ type filter struct {
 	// full is Target.Full for a pinned scan, and couldPull says that pullFallback would get it past them.
 	full      []string
 	couldPull bool
+	// avoid has the nodes that an unpinned scan prefers to keep off.
+	avoid []string
 }
 
 func (q *question) newFilter(mode Mode) (f filter, warnings []string) {
@@ -48,6 +50,7 @@ func (q *question) newFilter(mode Mode) (f filter, warnings []string) {
 	} else {
 		f.termsFirst = !scheduling.Mentions(f.terms, corev1.LabelOSStable)
 		f.virtual = unwantedVirtualKinds(f.given)
+		f.avoid = q.toAvoid(&f.taintRules)
 	}
 	return f, warnings
 }
@@ -75,6 +78,8 @@ func (f *filter) judge(node *corev1.Node) obstacle {
 		return affinityMismatch
 	case f.pinned && node.DeletionTimestamp != nil:
 		return nodeLeaving
+	case f.pinned && f.hasProblem(node, broken):
+		worst = max(worst, nodeNotReady)
 	}
 	if _, tooSmall := unmet(f.needs, node); tooSmall {
 		return max(worst, nodeTooSmall)

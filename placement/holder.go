@@ -123,10 +123,10 @@ func (f *filter) judgeReplica(r *replica) obstacle {
 	return o
 }
 
-// discourages reports a taint that lets the scan in but hints at trouble, such
-// as the autoscaler's mark on a node that it may remove.
+// discourages reports a taint or a condition that lets the scan in but hints at
+// trouble, such as the autoscaler's mark on a node that it may remove.
 func (f *filter) discourages(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+	return f.hasProblem(node, shaky) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return f.policy.ClassOf(taint) != tolerations.Reserved
 	})
 }

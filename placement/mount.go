@@ -73,6 +73,10 @@ func explainCannotMount(node *corev1.Node) string {
 	if isWindows(node) {
 		return "runs Windows, where the runtime cannot mount an image volume; scan without mount and image volumes"
 	}
+	if node.Labels["vcluster.loft.sh/fake-node"] == "true" {
+		return "is one of vcluster's fake nodes, whose made-up runtime does not tell whether the real one can mount an image volume; " +
+			"set sync.fromHost.nodes.enabled in vcluster's config, or scan without mount and image volumes"
+	}
 	info := &node.Status.NodeInfo
 	return fmt.Sprintf("cannot mount an image volume: it has kubelet %s and runtime %s, and needs kubelet 1.31 with containerd 2.1 or CRI-O 1.31, or later; "+
 		"upgrade it, or scan without mount and image volumes", cmp.Or(info.KubeletVersion, "(not reported)"), cmp.Or(info.ContainerRuntimeVersion, "(not reported)"))

@@ -23,7 +23,8 @@ const (
 	ReasonNodeCordoned Reason = "NodeCordoned"
 	// ReasonNodePressure means that the node is short of memory, disk or PIDs.
 	ReasonNodePressure Reason = "NodePressure"
-	// ReasonNodeNotReady means that the node is not ready or not reachable.
+	// ReasonNodeNotReady means that the node is not ready or not reachable, or that
+	// node-problem-detector has found it broken.
 	ReasonNodeNotReady Reason = "NodeNotReady"
 	// ReasonTransientTaint means that the node has some other Transient taint.
 	ReasonTransientTaint Reason = "TransientTaint"

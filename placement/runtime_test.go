@@ -165,7 +165,9 @@ func TestRuntimeHandlers(t *testing.T) {
 			target: pull("nvidia"), nodes: list(pt.Node("cpu"), pt.Node("gpu", taint)), want: placed, landsOn: list("cpu", "gpu"), tolerations: derived, warns: list("runtime class nvidia"),
 		},
 	})
-	assert.Empty(t, decide(t, pull("nvidia"), nodes, placement.Config{}).Warnings)
+	warnings := decide(t, pull("nvidia"), nodes, placement.Config{}).Warnings
+	require.Len(t, warnings, 1, "the handler is proven, so only the exclusion by name is warned of")
+	assert.Contains(t, warnings[0], "autoscaler may add no node")
 	preferred := decide(t, pull("nvidia"), list(pt.Node("cpu"), pt.Node("gpu")), placement.Config{}).Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 	require.Len(t, preferred, 1)
 	assert.Equal(t, term("metadata.name", "In", "gpu").MatchExpressions, preferred[0].Preference.MatchFields)

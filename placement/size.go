@@ -21,13 +21,16 @@ func (q *question) imageSize(r *replica, c container, platform Platform) int64 {
 	if size := listing.sizeOn(r.node); size > 0 {
 		return size
 	}
-	others := maps.Values(q.named)
+	others := q.nodes
 	small := c.imageID != "" && r.node != nil && len(r.node.Status.Images) >= maxListedImages
-	if q.target.Mode != ImageLocal && !small {
-		others = slices.Values(q.nodes)
+	if q.target.Mode == ImageLocal || small {
+		others = slices.Collect(maps.Values(q.named))
 	}
 	var largest int64
-	for node := range others {
+	for _, node := range others {
+		if node == nil || len(node.Status.Images) == 0 {
+			continue
+		}
 		// One digest can stand for an image of each platform.
 		if size := listing.sizeOn(node); size > largest && platform.covers(platformOfNode(node)) {
 			largest = size

@@ -25,6 +25,8 @@ type attempt struct {
 	closest  *corev1.Node
 	rejected tally
 	derived  taintSet
+	// onlyAvoided says that there are eligible nodes, and that all of them are to be avoided.
+	onlyAvoided bool
 	// leadingMismatches counts the nodes at the start of the list that the user's
 	// terms exclude, which a second pass can skip.
 	leadingMismatches int
@@ -66,15 +68,12 @@ func (q *question) unpinned(mode Mode) answer {
 	case best.obstacle == none:
 		a.conclude(none, "an eligible node exists, and the scheduler chooses among them")
 		// Only here, since some Karpenter releases add no node for a pod with matchFields.
-		preferences = append(preferences, avoiding(q.target.Avoid), best.preferProvenHandler(q.nodes, &a.Decision))
+		preferences = append(preferences, avoiding(best.avoid, q.cfg.Affinity, q.scanPod.Affinity), best.preferProvenHandler(q.nodes, &a.Decision))
 		a.Warnings = append(a.Warnings, best.limitWarnings(q.scanPod, q.nodes)...)
 	case q.cfg.Autoscaled && newNodeCouldHelp:
 		a.conclude(none, "the scan is left to the autoscaler, since "+best.explainRefusal())
 		a.Reason = ReasonAutoscaled
 		a.Warnings = append(a.Warnings, "no node is eligible today, so the scan stays Pending unless one is added")
-		if len(unable) > 0 {
-			a.Warnings = append(a.Warnings, "the Job is kept off some nodes by name, because of their runtime, and an autoscaler may add no node for such a pod")
-		}
 	default:
 		a.conclude(best.obstacle, best.explainRefusal())
 		if a.Outcome == Skip && newNodeCouldHelp {
@@ -83,6 +82,10 @@ func (q *question) unpinned(mode Mode) answer {
 		a.Rejected = best.rejected.byReason()
 		a.survey = func() nodeJudge { return best.verdict }
 		return a
+	}
+	if len(unable) > 0 {
+		a.Warnings = append(a.Warnings, "the Job is kept off some nodes by name, because of their runtime, and an autoscaler may add no node for such a pod; "+
+			"a nodeSelector that leaves those nodes out avoids that")
 	}
 	best.virtual = best.virtualKindsAmong(q.nodes[best.leadingMismatches:])
 	required := scheduling.And(best.required(""), best.excludeByName(able, unable, hashOfSubject(a.Subject)))
@@ -103,7 +106,7 @@ func (a *attempt) preferProvenHandler(nodes []*corev1.Node, d *Decision) *corev1
 		return nil
 	}
 	// Half the weight of Target.Avoid, which must win.
-	return preferring(50, nameIs(a.replica.nodeName()))
+	return preferring(maxWeight/2, nameIs(a.replica.nodeName()))
 }
 
 func (a *attempt) verdict(node *corev1.Node) (obstacle, string) {
@@ -129,7 +132,8 @@ func (a *attempt) asAdmitted() nodeJudge {
 // bestAttempt returns the first attempt that finds an eligible node, or else
 // the one that is easiest to cure. Only ImagePull has more than one. It tries each
 // replica's platform with no derived toleration, then with those that the replica
-// has, and then, under derive All, with any.
+// has, and then, under derive All, with any. If it finds only nodes to be avoided,
+// it goes on with the replicas that make the same scan, in case they reach another.
 func (q *question) bestAttempt(base filter, sources []source, mode Mode) *attempt {
 	handlerFor := func(r *replica) handlerCheck {
 		class, inherited := q.runtimeClass(mode, r)
@@ -149,8 +153,13 @@ func (q *question) bestAttempt(base filter, sources []source, mode Mode) *attemp
 		tiers = append(tiers, func(*replica) []corev1.Toleration { return everyTaint() })
 	}
 	var tried []*attempt
+	var lastResort *attempt
 	for tier := range tiers {
 		for _, s := range sources {
+			if lastResort != nil && (s.replica.revision != lastResort.replica.revision || !s.platforms.equal(lastResort.platforms) ||
+				q.target.credentialsOf(s.replica) > q.target.credentialsOf(lastResort.replica)) {
+				continue
+			}
 			class, inherited := q.runtimeClass(mode, s.replica)
 			derivable := tiers[tier](s.replica)
 			if tier == 0 && len(tiers) > 1 && inherited && s.replica.node != nil && len(s.replica.node.Status.RuntimeHandlers) == 0 {
@@ -170,10 +179,16 @@ func (q *question) bestAttempt(base filter, sources []source, mode Mode) *attemp
 			if shared, o := s.platforms.sharedWith(base.os, base.architectures); o != none {
 				next.obstacle = o
 			} else if next.architectures = shared; next.run(q.nodes).obstacle == none {
-				return next
+				if !next.onlyAvoided {
+					return next
+				}
+				lastResort = cmp.Or(lastResort, next)
 			}
 			tried = append(tried, next)
 		}
+	}
+	if lastResort != nil {
+		return lastResort
 	}
 	return slices.MinFunc(tried, func(a, b *attempt) int {
 		return cmp.Or(falseFirst(!a.possible(), !b.possible()), cmp.Compare(a.obstacle, b.obstacle))
@@ -199,11 +214,14 @@ func (a *attempt) run(nodes []*corev1.Node) *attempt {
 		return a
 	}
 	a.obstacle = noNodes
+	firstEligible := len(nodes)
 	for i, node := range nodes {
 		o := a.judge(node)
 		if o == none {
-			a.obstacle = none
-			a.deriveFrom(nodes[i:])
+			firstEligible = min(firstEligible, i)
+			if a.onlyAvoided = slices.Contains(a.avoid, node.Name); a.onlyAvoided {
+				continue
+			}
 			break
 		}
 		a.rejected[o]++
@@ -213,6 +231,10 @@ func (a *attempt) run(nodes []*corev1.Node) *attempt {
 		if a.closest == nil || o < a.obstacle || o == a.obstacle && node.Name < a.closest.Name {
 			a.obstacle, a.closest = o, node
 		}
+	}
+	if firstEligible < len(nodes) {
+		a.obstacle = none
+		a.deriveFrom(nodes[firstEligible:])
 	}
 	return a
 }

@@ -20,7 +20,7 @@ func virtualKinds() []virtualKind {
 	}
 }
 
-func (k virtualKind) labels(node *corev1.Node) bool { return node.Labels[k.label] == k.value }
+func (k *virtualKind) labels(node *corev1.Node) bool { return node.Labels[k.label] == k.value }
 
 // unwantedVirtualKinds returns the kinds that an unpinned scan keeps off: all
 // but those whose taint the user tolerates by name.
@@ -35,13 +35,23 @@ func unwantedVirtualKinds(given []corev1.Toleration) []virtualKind {
 // added in advance: GKE Autopilot refuses affinity on these labels, and Karpenter
 // gives new nodes a made-up value for them.
 func (f *filter) virtualKindsAmong(nodes []*corev1.Node) []virtualKind {
-	absent := slices.Clone(f.virtual)
+	// These lookups are most of an unpinned decision's time in a large cluster.
+	// Nearly all of them miss, so the terms come second.
+	found := make([]bool, len(f.virtual))
 	for _, node := range nodes {
-		if scheduling.Match(f.terms, node) {
-			absent = slices.DeleteFunc(absent, func(kind virtualKind) bool { return kind.labels(node) })
+		for i := range f.virtual {
+			if f.virtual[i].labels(node) && scheduling.Match(f.terms, node) {
+				found[i] = true
+			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(f.virtual), func(kind virtualKind) bool { return slices.Contains(absent, kind) })
+	var present []virtualKind
+	for i, kind := range f.virtual {
+		if found[i] {
+			present = append(present, kind)
+		}
+	}
+	return present
 }
 
 // virtualMark returns the label value or the taint that marks a virtual node, or

@@ -31,6 +31,7 @@ func builtInClass(taint corev1.Taint) Class {
 		corev1.TaintNodePIDPressure,
 		corev1.TaintNodeNetworkUnavailable,
 		"cloud.google.com/maintenance-window-started",
+		"node.gke.io/balloon-pod-resize",
 		"medik8s.io/remediation",
 		"NodeReadiness":
 		return Transient

@@ -29,7 +29,7 @@ func TestCatalogue(t *testing.T) {
 			"ebs.csi.aws.com/agent-not-ready", "efs.csi.aws.com/agent-not-ready", "readiness.k8s.io/network",
 			"node.gardener.cloud/critical-components-not-ready", "node.machine.sapcloud.io/instance-not-ready", "node.cluster.x-k8s.io/uninitialized",
 			"node.deckhouse.io/bashible-uninitialized", "node.deckhouse.io/csi-not-bootstrapped", "remediator.kubernetes.azure.com/unschedulable",
-			"cloud.google.com/maintenance-window-started", "medik8s.io/remediation",
+			"cloud.google.com/maintenance-window-started", "medik8s.io/remediation", "node.gke.io/balloon-pod-resize",
 			"git-cache-not-ready", "example.com/NetworkNotReady", "example.com/agent_not_ready", "example.com/startup", "example.com/drain",
 			"example.com/not-ready-yet", "example.com/uninitialized-disks",
 			"NodeReadiness", "nidhogg.uswitch.com/kube-system.kiam", "example.com/arduino-startup",

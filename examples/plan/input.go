@@ -5,15 +5,17 @@ import (
 	"fmt"
 	"io"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/scanjob/scanjob/examples/internal/cli"
 )
 
-func readCluster(ctx context.Context, source cli.Source, stdin io.Reader, selection selection) (cli.Snapshot, error) {
+func readCluster(ctx context.Context, source cli.Source, stdin io.Reader, selection selection, inspect func(runtime.Object)) (cli.Snapshot, error) {
 	sample, err := sampleDump()
 	if err != nil {
 		return cli.Snapshot{}, err
 	}
-	request := cli.Request{Sample: sample, Kinds: []cli.Kind{cli.Nodes}, Slim: slim}
+	request := cli.Request{Sample: sample, Kinds: []cli.Kind{cli.Nodes}, Slim: slim, Inspect: inspect}
 	if selection.needsPods() {
 		request.Kinds = append(request.Kinds, cli.Pods)
 	}

@@ -69,7 +69,8 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 	if err != nil {
 		return err
 	}
-	cluster, err := readCluster(ctx, o.source, streams.In, selection)
+	victims := preemptible{}
+	cluster, err := readCluster(ctx, o.source, streams.In, selection, victims.inspect)
 	if err != nil {
 		return err
 	}
@@ -78,6 +79,7 @@ func (o *options) run(ctx context.Context, args []string, streams cli.Streams) e
 		return err
 	}
 	o.note(streams.Err, cluster, cfg, targets, selection.needsPods())
+	victims.warn(streams.Err, cluster, cfg, targets)
 	out := newPrinter(o.output, o.explain, streams)
 	total, planErr := newPlanner(cluster.Nodes, cfg, o.explain).planAll(ctx, targets, out)
 	if err := out.finish(total); err != nil {

@@ -21,6 +21,31 @@ func Match(selector *corev1.NodeSelector, node *corev1.Node) bool {
 	return false
 }
 
+// Unmet returns the requirements that node fails, in the first term of selector
+// that has the fewest. It returns none if node matches, or if every term is empty.
+func Unmet(selector *corev1.NodeSelector, node *corev1.Node) (fewest []corev1.NodeSelectorRequirement) {
+	if Match(selector, node) {
+		return nil
+	}
+	for _, term := range selector.NodeSelectorTerms {
+		var unmet []corev1.NodeSelectorRequirement
+		for _, r := range term.MatchFields {
+			if !allows(&r, node.Name, true) {
+				unmet = append(unmet, r)
+			}
+		}
+		for _, r := range term.MatchExpressions {
+			if value, present := node.Labels[r.Key]; !allows(&r, value, present) {
+				unmet = append(unmet, r)
+			}
+		}
+		if len(unmet) > 0 && (fewest == nil || len(unmet) < len(fewest)) {
+			fewest = unmet
+		}
+	}
+	return fewest
+}
+
 func matchTerm(term *corev1.NodeSelectorTerm, node *corev1.Node) bool {
 	for i := range term.MatchFields {
 		if !allows(&term.MatchFields[i], node.Name, true) {

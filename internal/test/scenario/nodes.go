@@ -166,7 +166,7 @@ func (g generator) untaintedCondition() placementtest.NodeOption {
 	if g.chance(60) {
 		conditions[0].Status = corev1.ConditionTrue
 		conditions = append(conditions, corev1.NodeCondition{
-			Type:   pick(g.Rand, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable),
+			Type:   pick(g.Rand, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable, "KernelDeadlock"),
 			Status: corev1.ConditionTrue,
 		})
 	}

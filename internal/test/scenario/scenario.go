@@ -31,7 +31,9 @@ func New(r *rand.Rand, nodes []*corev1.Node) Case {
 	}
 	g.focus = pick(r, g.nodes...)
 	target := g.target()
-	return Case{Target: target, Config: g.config(target.Mode)}
+	cfg := g.config(target.Mode)
+	g.addHistory(&target, &cfg.Placement)
+	return Case{Target: target, Config: cfg}
 }
 
 type generator struct {

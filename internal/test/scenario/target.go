@@ -30,6 +30,31 @@ func (g generator) target() placement.Target {
 	return t
 }
 
+// addHistory adds what a host has learnt from earlier tries, and its settings for registries.
+func (g generator) addHistory(t *placement.Target, cfg *placement.Config) {
+	named := []string{t.Node}
+	for _, pod := range t.Pods {
+		named = append(named, pod.Spec.NodeName)
+	}
+	someNamed := func() []string { return some(g.Rand, 2, func() string { return pick(g.Rand, named...) }) }
+	if g.chance(10) {
+		t.Full = someNamed()
+	}
+	if g.chance(10) {
+		t.Uncached = someNamed()
+	}
+	t.CopyPullSecrets = g.chance(30)
+	if g.chance(10) {
+		t.TriedNamespaces = []string{namespace}
+	}
+	if g.chance(15) {
+		cfg.Mirrors = map[string]string{"docker.io": "mirror.example.com/hub", "registry.example.com/shop": "mirror.example.com/shop"}
+	}
+	if g.chance(10) {
+		cfg.ExcludeImages = some(g.Rand, 2, func() string { return pick(g.Rand, "nginx", "docker.io/*", "*/shop/*") })
+	}
+}
+
 func (g generator) fillWorkload(t *placement.Target) {
 	name := fmt.Sprintf("web-%d", g.IntN(1000))
 	shape := g.shape(name)

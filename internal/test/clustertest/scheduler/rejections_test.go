@@ -53,7 +53,7 @@ func (c *trial) schedulerCannotKnow(v placement.NodeVerdict) bool {
 	aboutTarget := !c.pinned() && len(c.decision.Rejected) == 0
 	switch v.Reason {
 	case placement.ReasonPodNotStarted, placement.ReasonPodFinished, placement.ReasonImageNotRunning, placement.ReasonNoPod,
-		placement.ReasonMountUnsupported, placement.ReasonRuntimeHandlerMissing:
+		placement.ReasonMountUnsupported, placement.ReasonRuntimeHandlerMissing, placement.ReasonNoRoom, placement.ReasonImagesExcluded:
 		return true
 	case placement.ReasonOSMismatch:
 		needsTargetsBuild := c.decision.Mode == placement.ImagePull && c.Config.Placement.OS == "windows" && node.Labels[corev1.LabelOSStable] == "windows"
@@ -70,7 +70,7 @@ func (c *trial) schedulerCannotKnow(v placement.NodeVerdict) bool {
 	case placement.ReasonNodeLeaving:
 		return c.pinned() && node.DeletionTimestamp != nil
 	case placement.ReasonNodeNotReady:
-		return c.pinned() && (!has(corev1.ConditionTrue, corev1.NodeReady) || has(corev1.ConditionTrue, corev1.NodeNetworkUnavailable)) ||
+		return c.pinned() && (!has(corev1.ConditionTrue, corev1.NodeReady) || has(corev1.ConditionTrue, corev1.NodeNetworkUnavailable, "KernelDeadlock")) ||
 			onlyToleratedByDefault(node, c.podFor(v.Reason))
 	case placement.ReasonNodePressure:
 		return c.pinned() && has(corev1.ConditionTrue, corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure)
