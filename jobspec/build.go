@@ -68,7 +68,7 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 		template := &job.Spec.Template
 		template.Annotations = labels.Merge(map[string]string{"karpenter.sh/do-not-disrupt": "true"}, template.Annotations)
 	}
-	for _, warning := range carryPullSecrets(job, &record, false) {
+	for _, warning := range carryPullSecrets(job, &record, t.CopyPullSecrets) {
 		warn(d, warning)
 	}
 	return job, record.annotate(job)

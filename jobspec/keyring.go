@@ -164,13 +164,18 @@ func entriesOf(secret *corev1.Secret) (map[string]dockerEntry, error) {
 }
 
 // login prefers auth, with or without padding, to the two separate fields.
+// Either way the user name ends at the first colon, as it does for a registry.
 func (e dockerEntry) login() (login, bool) {
-	if e.Auth == "" {
-		return login{e.Username, e.Password}, true
+	pair := e.Username + ":" + e.Password
+	if e.Auth != "" {
+		decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(e.Auth, "=\r\n"))
+		if err != nil {
+			return login{}, false
+		}
+		pair = string(decoded)
 	}
-	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(e.Auth, "=\r\n"))
-	user, password, found := strings.Cut(string(decoded), ":")
-	return login{user, password}, err == nil && found
+	user, password, found := strings.Cut(pair, ":")
+	return login{user, password}, found
 }
 
 // parseScope reads an entry's key, less its scheme and the registry API's version.
