@@ -43,6 +43,14 @@ func MakeImage(t testing.TB, name, marker string, files ...string) string {
 	return archive
 }
 
+// MakeImageWithOnly is like MakeImage, but the image has one of busybox's programs and no shell.
+func MakeImageWithOnly(t testing.TB, name, program string) string {
+	t.Helper()
+	archive := filepath.Join(t.TempDir(), "image.tar")
+	run(t, "mkimage.sh", "--only", program, archive, name, program, `["`+program+`"]`)
+	return archive
+}
+
 func run(t testing.TB, script string, args ...string) string {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
