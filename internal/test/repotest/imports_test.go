@@ -44,6 +44,7 @@ func TestPackagesDependOnlyAlongTheArrows(t *testing.T) {
 		"lifecycle":               {"tolerations"},
 		"limiter":                 {"lifecycle", "tolerations"},
 		"runner":                  {"jobspec", "lifecycle", "limiter", "placement", "tolerations"},
+		"runner/runnertest":       {"jobspec", "lifecycle", "placement", "tolerations"},
 	}
 	names := public(goList(t, "./..."))
 	require.Len(t, names, len(arrows), "%v", names)
@@ -51,7 +52,7 @@ func TestPackagesDependOnlyAlongTheArrows(t *testing.T) {
 		deps := goList(t, "-deps", "./"+name)
 		assert.ElementsMatch(t, append(arrows[name], name), public(deps), name)
 		usesClientGo := slices.ContainsFunc(deps, func(p string) bool { return strings.HasPrefix(p, "k8s.io/client-go/") })
-		assert.Equal(t, name == "limiter" || name == "runner", usesClientGo, "%s and client-go", name)
+		assert.Equal(t, name == "limiter" || strings.HasPrefix(name, "runner"), usesClientGo, "%s and client-go", name)
 		assert.NotContains(t, deps, "k8s.io/component-helpers/scheduling/corev1", "it does not compile beside a newer k8s.io/api")
 	}
 }
