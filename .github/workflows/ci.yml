@@ -46,3 +46,4 @@ jobs:
           go-version: "1.26"
       - run: go install sigs.k8s.io/kind@v0.31.0
       - run: examples/kind/run.sh --timeout 10m
+      - run: examples/kind/demo.sh

@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package kind_test runs run.sh against stand-ins for the programs that it calls.
+// Package kind_test runs the scripts against stand-ins for the programs that they call.
 package kind_test
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/distribution/reference"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -32,6 +33,21 @@ case $call in
 esac
 `
 
+const manifests = "../operator/deploy.yaml"
+
+var kindNodes = []string{"scanjob-control-plane", "scanjob-worker", "scanjob-worker2"}
+
+// deployedBusybox is the scanner image of the manifests, as containerd names it.
+func deployedBusybox(t *testing.T) string {
+	data, err := os.ReadFile(manifests)
+	require.NoError(t, err)
+	_, rest, found := strings.Cut(string(data), "- --scanner-image=")
+	require.True(t, found)
+	name, err := reference.ParseNormalizedNamed(strings.Fields(rest)[0])
+	require.NoError(t, err)
+	return name.String()
+}
+
 type machine struct {
 	missing []string // programs that are not installed
 	failing []string // the starts of calls that fail
@@ -46,23 +62,29 @@ type outcome struct {
 
 func (m machine) run(t *testing.T, args ...string) outcome {
 	t.Helper()
+	return m.runScript(t, "./run.sh", args...)
+}
+
+func (m machine) runScript(t *testing.T, script string, args ...string) outcome {
+	t.Helper()
 	bin, scratch := t.TempDir(), t.TempDir()
-	for _, name := range []string{"bash", "cat", "cp", "dirname", "grep", "head", "mkdir", "mktemp", "rm", "sed", "tail"} {
+	for _, name := range []string{"awk", "bash", "cat", "cp", "dirname", "echo", "grep", "head", "mkdir", "mktemp", "rm", "sed", "sort", "tail", "xargs"} {
 		path, err := exec.LookPath(name)
 		require.NoError(t, err)
 		require.NoError(t, os.Symlink(path, filepath.Join(bin, name)))
 	}
-	for _, name := range []string{"docker", "go", "kind", "kubectl", "podman"} {
+	for _, name := range []string{"docker", "go", "kind", "kubectl", "podman", "sleep"} {
 		if !slices.Contains(m.missing, name) {
 			require.NoError(t, os.WriteFile(filepath.Join(bin, name), []byte(standIn), 0o755))
 		}
 	}
 	log := filepath.Join(bin, "calls")
 	require.NoError(t, os.WriteFile(log, nil, 0o644))
-	_, err := os.Stat("run.sh") // so that go test's cache notices an edit
-	require.NoError(t, err)
+	for _, name := range []string{script, "setup.sh", "stage.sh", manifests} {
+		require.FileExists(t, name) // so that go test's cache notices an edit
+	}
 
-	cmd := exec.Command("./run.sh", args...)
+	cmd := exec.Command(script, args...)
 	cmd.Env = append([]string{"PATH=" + bin, "TMPDIR=" + scratch, "CALLS=" + log, "FAILING=" + strings.Join(m.failing, "\n")}, m.env...)
 	output, err := cmd.CombinedOutput()
 	require.NotNil(t, cmd.ProcessState, "%v", err)
@@ -140,7 +162,7 @@ func TestTheScannerGoesToEveryNodeAndTheTargetToOne(t *testing.T) {
 		args []string
 		base string
 	}{
-		"by default":        {[]string{"--scan", "images"}, "busybox:1.37-musl"},
+		"by default":        {[]string{"--scan", "images"}, deployedBusybox(t)},
 		"a flag and value":  {[]string{"--scanner-image", "mine:1", "--scan", "images"}, "mine:1"},
 		"a flag with equal": {[]string{"--scanner-image=mine:1"}, "mine:1"},
 	} {
@@ -156,6 +178,56 @@ func TestTheScannerGoesToEveryNodeAndTheTargetToOne(t *testing.T) {
 	}
 }
 
+func TestEveryNodeGetsTheBusyboxOfTheManifests(t *testing.T) {
+	busybox := deployedBusybox(t)
+	for loaded, args := range map[string][]string{"scanner": nil, "busybox": {"--scanner-image", "mine:1"}} {
+		t.Run(loaded, func(t *testing.T) {
+			got := machine{missing: []string{"docker"}}.run(t, args...)
+			require.Zero(t, got.status, got.output)
+			local := "localhost/scanjob-" + loaded + ":1"
+			assert.Equal(t, "FROM "+busybox, got.calls[got.index("podman build -t "+local)+1])
+			saved := slices.IndexFunc(got.calls, func(call string) bool {
+				return strings.HasPrefix(call, "podman save -o ") && strings.HasSuffix(call, local)
+			})
+			require.Positive(t, saved)
+			load := got.index("kind load image-archive --name scanjob " + strings.Fields(got.calls[saved])[3])
+			require.Greater(t, load, saved)
+			for _, node := range kindNodes {
+				assert.Greater(t, got.index("podman exec "+node+" ctr --namespace k8s.io images tag --force "+local+" "+busybox), load)
+			}
+		})
+	}
+}
+
+func TestItWaitsForEachNodeToRegister(t *testing.T) {
+	got := machine{}.run(t)
+	require.Zero(t, got.status, got.output)
+	for _, node := range kindNodes {
+		wait := slices.Index(got.calls, "kubectl wait --for create --timeout 2m node/"+node)
+		assert.Greater(t, wait, got.index("kind create"))
+		assert.Less(t, wait, got.index("kubectl wait --for condition=Ready"))
+	}
+}
+
+// The stand-in for kubectl lists no node. The demonstration itself runs in the cluster tests.
+func TestTheDemoPreparesKindAndChangesNoUnfitCluster(t *testing.T) {
+	got := machine{}.runScript(t, "./demo.sh")
+	assert.Equal(t, 2, got.status)
+	assert.Contains(t, got.output, "scanjob-worker2 and one more node must have no taint")
+	assert.NotEmpty(t, got.call("kind load image-archive --name scanjob --nodes scanjob-worker2 "))
+	assert.NotEmpty(t, got.call("docker rmi localhost/only-here:1"))
+	for _, change := range []string{"kubectl taint", "kubectl cordon", "kubectl create"} {
+		assert.Empty(t, got.call(change))
+	}
+}
+
+func TestTheDemoNeverFallsBackOnTheDefaultKubeconfig(t *testing.T) {
+	got := machine{}.runScript(t, "./demo.sh", "node-a", "image:1", "busybox:1")
+	assert.Equal(t, 2, got.status)
+	assert.Contains(t, got.output, "demo.sh NODE IMAGE BUSYBOX")
+	assert.Empty(t, got.call("kubectl"))
+}
+
 func TestASecondRunKeepsTheClusterAndDropsTheResults(t *testing.T) {
 	got := machine{env: []string{"CLUSTERS=other\nscanjob"}}.run(t)
 	require.Zero(t, got.status, got.output)
@@ -165,7 +237,12 @@ func TestASecondRunKeepsTheClusterAndDropsTheResults(t *testing.T) {
 }
 
 func TestAHalfMadeClusterIsNamedWithItsCure(t *testing.T) {
-	for name, failing := range map[string]string{"no control plane": "kind get kubeconfig", "a node is missing": "kubectl --request-timeout", "a worker is stopped": "kubectl wait"} {
+	for name, failing := range map[string]string{
+		"no control plane":                   "kind get kubeconfig",
+		"a node never registers":             "kubectl wait --for create",
+		"a worker is not ready":              "kubectl wait --for condition=Ready",
+		"a stopped worker still reads Ready": "docker exec scanjob-worker2",
+	} {
 		t.Run(name, func(t *testing.T) {
 			got := machine{env: []string{"CLUSTERS=scanjob"}, failing: []string{failing}}.run(t)
 			assert.Equal(t, 2, got.status)
