@@ -40,7 +40,10 @@ type Config struct {
 	// Mount makes ImageLocal and ImagePull read the target's image from an image
 	// volume instead of running it. The scan then needs a Linux node with kubelet
 	// 1.31 and containerd 2.1 or CRI-O 1.31, and before Kubernetes 1.35 the
-	// ImageVolume feature gate. The other modes ignore it.
+	// ImageVolume feature gate. The other modes ignore it. A scan pod with an image
+	// volume of its own needs the same nodes in every mode. An unpinned Job keeps off
+	// the others by name, so a node that joins later is not judged, and Autoscaled
+	// does not place it if all that its affinity allows are too old.
 	Mount bool `json:"mount,omitempty"`
 	// Mirrors maps a registry, or a registry and the start of a path, to another, as
 	// in "docker.io": "mirror.example.com/hub". The longest key that matches whole

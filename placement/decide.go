@@ -20,7 +20,21 @@ import (
 // node's runtime, and its nodeName is ignored.
 //
 // A pinned decision reads only the nodes that t names, in Node or through its
-// pods, so a host may pass just those unless it sets [Config.PullFallback].
+// pods, so a host may pass just those unless it sets [Config.PullFallback]. It
+// also heeds what the scheduler does not read: conditions and a deletion timestamp.
+//
+// Among the usable holders of one revision, ImageLocal prefers in this order: a
+// node with the handler of the scan's runtime class; a node outside [Target.Avoid];
+// better credentials; a pod that is not ending; a node with no hint of trouble, such
+// as the autoscaler's candidate taint; a node that needs no derived toleration. A
+// hash settles the rest. A finished pod counts only while its node lists its images.
+//
+// A target's platform is its pod's node's, or else what its spec's os, node selector
+// or affinity asks for. ImagePull derives tolerations only if no node outside Avoid
+// is eligible without them, or to reach the one node known to have its runtime class.
+// An unpinned Job's affinity excludes a virtual node's label only if a node that the
+// user's terms allow has it, and not if the user tolerates that kind's taint by name.
+// A pinned scan never goes to a virtual node.
 func Decide(t Target, nodes []*corev1.Node, scanPod *corev1.PodSpec, cfg Config) (Decision, error) {
 	a, err := ask(&t, nodes, scanPod, &cfg)
 	return a.Decision, err

@@ -32,12 +32,14 @@ type Target struct {
 	// Mode is required.
 	Mode Mode `json:"mode"`
 	// Subject is what is scanned. Left out, it is the node, the Image, the one
-	// pod, or the controller that all the pods share.
+	// pod, or the controller that all the pods share. Set it for a workload, so
+	// that the Job's name does not change when it scales to or from one replica.
 	Subject corev1.ObjectReference `json:"subject,omitempty"`
 	// Pods are the subject's replicas.
 	Pods []*corev1.Pod `json:"pods,omitempty"`
 	// PodSpec is the wanted revision: pods that run other images are passed
-	// over. It is all there is for a workload with no pod.
+	// over. If none is left, ImageLocal waits and the other modes scan the spec.
+	// Istio's placeholder image "auto" stands for whatever the pod runs.
 	PodSpec *corev1.PodSpec `json:"podSpec,omitempty"`
 	// Containers names those to scan. Empty means all but the ephemeral ones.
 	Containers []string `json:"containers,omitempty"`
@@ -47,7 +49,8 @@ type Target struct {
 	// Node is the node to inspect in OnNode.
 	Node string `json:"node,omitempty"`
 	// Avoid lists nodes where the scan has just failed. It is a preference:
-	// such a node is still used when no other will do.
+	// such a node is still used when no other will do. In an unpinned scan it
+	// becomes preferred affinity, which outweighs the user's own.
 	Avoid []string `json:"avoid,omitempty"`
 	// Full lists nodes where the scheduler has just found no room for the scan. It
 	// is not pinned to them: another holder is used, then [Config.PullFallback], and

@@ -21,6 +21,11 @@ const (
 // such as "not-ready" or "terminating", and from the policy's additions.
 // Virtual wins over Leaving, and Leaving over Transient.
 // The effect plays no part, though PreferNoSchedule never blocks a scan.
+//
+// In an ending, letter case, dashes, dots and underscores do not count, and
+// "not-ready" and "uninitialized" count anywhere after the key's slash. An ending
+// does not count after no, non, not, never, skip or auto, as in "do-not-drain". If a
+// pool's own taint happens to have such an ending, name it in [Policy.Always].
 func (p Policy) ClassOf(taint corev1.Taint) Class {
 	class := builtInClass(taint)
 	switch {
