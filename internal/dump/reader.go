@@ -23,7 +23,8 @@ const headBytes = 16 << 10
 //
 // Inside a folder or an archive, a file that is no dump is passed over. One that
 // starts as a dump and is damaged is an error, as is any file that was asked for
-// by name and cannot be read.
+// by name and cannot be read. Logs, damaged custom resources, broken links and an
+// archive's links are passed over too. Archives inside are read.
 type Reader struct {
 	// Visit is called as by [Each].
 	Visit func(runtime.Object)

@@ -90,6 +90,8 @@ type Snapshot struct {
 }
 
 // Knows reports whether the snapshot has all objects of a kind in a namespace.
+// A dump that has one of them, or an empty list in a file that is named for the
+// namespace, is taken to have them all.
 func (s Snapshot) Knows(kind Kind, namespace string) bool {
 	return s.Unread[kind] == nil && (s.Live || s.Coverage.HasIn(kind, namespace))
 }
