@@ -31,13 +31,13 @@ func (s *scan) statusFor(v verdict) Status {
 	}
 	if v.over() {
 		status.Retry = c.retry || status.ResultLost
-		status.AvoidNode = status.Retry && c.fault == FaultNode && s.nodeName != ""
+		status.AvoidNode = status.Retry && s.nodeName != ""
 	}
 	if s.deleting() {
 		status.Phase, status.Retry = Deleting, status.Retry || !v.over()
 		c = causeOfDeleting(c, v.over() || status.ResultLost)
 	}
-	status.Reason, status.Message = c.reason, c.message()
+	status.Reason, status.Message, status.Cure = c.reason, c.message(), c.cure()
 	for _, c := range s.containers {
 		status.Containers = append(status.Containers, c.ContainerStatus)
 	}

@@ -149,7 +149,11 @@ func (s *scan) judgeBetweenPods() verdict {
 	}
 	st := s.awaitPod(ended, max(podsFailed(s.Job), len(s.Pods)))
 	if last != nil && st.cause.reason == ReasonAwaitingPod {
-		st.cause.detail += "; in the previous one, " + s.failureOf(*last).detail
+		previous := s.failureOf(*last)
+		st.cause.detail += "; in the previous one, " + previous.detail
+		if previous.lacks != "" && s.pinnedTo(s.nodeName) { // the next pod goes to the same full node
+			st.cause = st.cause.owingTo(previous)
+		}
 	}
 	return s.verdictOn(st, Pending)
 }
@@ -226,7 +230,7 @@ func (s *scan) podRefusal() cause {
 	if e == nil {
 		return cause{}
 	}
-	return causeOfRefusal(quote(e.Reason, e.Message))
+	return causeOfFailedCreate(e)
 }
 
 // endOfPod is the last time that anything is known to have happened to a pod.

@@ -30,7 +30,7 @@ func (r Reason) stallAdvice() (advice, bool) {
 	case ReasonSchedulingGated:
 		return advice{FaultCluster, true, "Check the controller that removes the gate, or raise grace.schedulingGate."}, true
 	case ReasonUnschedulable:
-		return advice{FaultCluster, true, "Free or add capacity, or change the scan's requests, affinity or tolerations."}, true
+		return advice{FaultCluster, true, "Compare the pod's requests, selectors and tolerations with the nodes."}, true
 	case ReasonStarting:
 		return advice{FaultNode, true, "If this lasts, read the pod's events, or raise grace.start for large images."}, true
 	case ReasonVolumeFailed:
@@ -42,7 +42,7 @@ func (r Reason) stallAdvice() (advice, bool) {
 	case ReasonNodeCannotPull:
 		return advice{FaultNode, true, "Scan on another node."}, true
 	case ReasonRuntimeError:
-		return advice{FaultNode, true, "Read the container runtime's log on the node."}, true
+		return advice{FaultNode, true, "Scan again; if it recurs, read the container runtime's log on the node."}, true
 	case ReasonImageVolumeFailed:
 		return advice{FaultNode, true, "Scan on a node with containerd 2.1 or CRI-O 1.31 or later, whose kubelet has the ImageVolume feature gate on."}, true
 	case ReasonErrImageNeverPull:
@@ -78,11 +78,11 @@ func (r Reason) failureAdvice() advice {
 	case ReasonImageVolumeDropped:
 		return advice{FaultCluster, false, "Turn on the ImageVolume feature gate in the API server and the kubelets, or scan without mount."}
 	case ReasonPodRejected:
-		return advice{FaultNode, true, "Pin by node affinity, not nodeName, and select nodes that can run the pod."}
+		return advice{FaultNode, true, "Scan again, on a node that can run the pod."}
 	case ReasonEvicted:
 		return advice{FaultNode, true, "Scan again; if it recurs, raise the scan's requests and storage limit."}
 	case ReasonPreempted:
-		return advice{FaultCluster, true, "Scan again; if it recurs, give scans a higher priority class."}
+		return advice{FaultCluster, true, "Scan again; if it recurs, give scans a higher priority class, which evicts other pods unless its preemptionPolicy is Never."}
 	case ReasonNodeShutdown:
 		return advice{FaultNode, true, "Scan again on a node that is up."}
 	case ReasonPodDeleted:
@@ -149,10 +149,12 @@ func (c cause) withoutGrace() cause {
 	return c
 }
 
+func (c cause) cure() string { return strings.TrimSpace(c.hint + " " + c.reason.Cure()) }
+
 // message shortens the detail, never the cure.
 func (c cause) message() string {
-	cure := strings.TrimSpace(c.hint + " " + c.reason.Cure())
-	detail := strings.TrimRight(text.Line(c.detail, text.MaxMessage-len(cure)-len(". ")), " ")
+	cure := c.cure()
+	detail := strings.TrimRight(text.Line(text.Plain(c.detail), text.MaxMessage-len(cure)-len(". ")), " ")
 	if cure == "" {
 		return detail
 	}

@@ -46,16 +46,37 @@ func leftEvent(reason, message string) func(*world) {
 	}
 }
 
-// Each fault must show from its first evidence, so that the limiter can free the slot.
+type causeCase struct {
+	build     func(*world)
+	reason    lifecycle.Reason
+	fault     lifecycle.Fault
+	noRetry   bool
+	says, not string
+}
+
+// checkCauses also checks that each fault shows from its first evidence, so that
+// the limiter can free the slot, and that every retry prefers another node.
+func checkCauses(t *testing.T, cases map[string]causeCase) {
+	for name, tc := range cases {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld()
+			tc.build(w)
+			first, last := w.classify(0), w.classify(hour)
+			assert.Equal(t, tc.fault, first.Fault, "at first sight")
+			want := lifecycle.Status{Reason: tc.reason, Fault: tc.fault, Action: lifecycle.Delete, Retry: !tc.noRetry, AvoidNode: !tc.noRetry && last.Node != ""}
+			got := lifecycle.Status{Reason: last.Reason, Fault: last.Fault, Action: last.Action, Retry: last.Retry, AvoidNode: last.AvoidNode}
+			assert.Empty(t, cmp.Diff(want, got))
+			assert.Contains(t, last.Message, tc.says)
+			if tc.not != "" {
+				assert.NotContains(t, last.Message, tc.not)
+			}
+		})
+	}
+}
+
 func TestCausesAndCures(t *testing.T) {
 	const target, node, config, cluster = lifecycle.FaultTarget, lifecycle.FaultNode, lifecycle.FaultConfig, lifecycle.FaultCluster
-	for name, tc := range map[string]struct {
-		build     func(*world)
-		reason    lifecycle.Reason
-		fault     lifecycle.Fault
-		noRetry   bool
-		says, not string
-	}{
+	checkCauses(t, map[string]causeCase{
 		"pull: not found": {build: waits("ErrImagePull", "not found"), reason: "ImagePullFailed", fault: config, says: "pull secret"},
 		"pull: full disk": {build: waits("ErrImagePull", "no space left on device"), reason: "NodeCannotPull", fault: node, says: "disk", not: "secret"},
 		"pull: full disk, in an old kubelet's back-off": {build: func(w *world) {
@@ -82,7 +103,7 @@ func TestCausesAndCures(t *testing.T) {
 		"create: the retry of a timeout":  {build: waits("CreateContainerError", `name "x" is reserved for "y"`), reason: "RuntimeError", fault: node},
 		"create: an unknown user":         {build: waits("CreateContainerError", "no users found"), reason: "RuntimeError", fault: config, says: "user, mounts", not: "Secret"},
 
-		"schedule: no room":               {build: func(w *world) { w.pod(0).unschedulable("Insufficient cpu") }, reason: "Unschedulable", fault: node, says: "capacity"},
+		"schedule: no room":               {build: func(w *world) { w.pod(0).unschedulable("Insufficient cpu") }, reason: "Unschedulable", fault: node, says: "is full"},
 		"schedule: an absent scheduler":   {build: func(w *world) { w.pod(0).Spec.SchedulerName = "none" }, reason: "Unschedulable", fault: node},
 		"schedule: a missing claim":       {build: func(w *world) { w.pod(0).unschedulable(`persistentvolumeclaim "db" not found`) }, reason: "VolumeFailed", fault: config, not: "capacity"},
 		"schedule: an unbound claim":      {build: func(w *world) { w.pod(0).unschedulable("pod has unbound immediate PersistentVolumeClaims") }, reason: "VolumeFailed", fault: config},
@@ -124,21 +145,7 @@ func TestCausesAndCures(t *testing.T) {
 		"mount: the scanner lacks its command": {
 			build: mounting(func(w *world) { w.boundPod(0).with("scanner", ended(128, "StartError", 0)) }), reason: "StartError", fault: config, noRetry: true,
 		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld()
-			tc.build(w)
-			first, last := w.classify(0), w.classify(hour)
-			assert.Equal(t, tc.fault, first.Fault, "at first sight")
-			want := lifecycle.Status{Reason: tc.reason, Fault: tc.fault, Action: lifecycle.Delete, Retry: !tc.noRetry, AvoidNode: tc.fault == node}
-			got := lifecycle.Status{Reason: last.Reason, Fault: last.Fault, Action: last.Action, Retry: last.Retry, AvoidNode: last.AvoidNode}
-			assert.Empty(t, cmp.Diff(want, got))
-			assert.Contains(t, last.Message, tc.says)
-			if tc.not != "" {
-				assert.NotContains(t, last.Message, tc.not)
-			}
-		})
-	}
+	})
 }
 
 func TestHealthyStartHasNoFault(t *testing.T) {

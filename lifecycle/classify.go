@@ -9,7 +9,8 @@ import (
 )
 
 // Observation is what a host knows of one Job. Only Job and Now are needed;
-// each further field makes the answer sooner or more exact.
+// each further field makes the answer sooner or more exact. A host that trims
+// cached objects must keep their volumes, mounts, resources, probes and selectors.
 type Observation struct {
 	Job *batchv1.Job
 	// Pods may hold any pods. Those of another Job UID are ignored.
@@ -21,12 +22,19 @@ type Observation struct {
 	Node *corev1.Node
 	// NodeGone says that the host looked for that node, and there is none. If it
 	// can, the host should also look for a node with that hostname label.
+	//
+	// For a Job that is pinned by that label, NodeGone counts at once if the pod was bound to
+	// a node of that name, or the scheduler's refusal is one that a missing node would give.
+	// It counts after Grace.NodeLeaving if the scheduler is silent, and otherwise not at all.
 	NodeGone bool
 	// Events may hold any events. Those about the Job and its pods are read.
-	// Only they show an evicted scanner that exits with 0.
+	// Only they show an evicted scanner that exits with 0. A host that reads events
+	// without watching them should look again within seconds while the reason is
+	// AwaitingPod, since nothing else prompts it for a refused pod.
 	Events []*corev1.Event
 	// Collected says that the host has stored this Job's result. A pod that is
-	// gone is then taken to have been read.
+	// gone is then taken to have been read. It has to outlive a restart of
+	// the host, so derive it from the stored result.
 	Collected bool
 	// CollectErr is the error of the host's last attempt to collect, if it failed.
 	CollectErr error
@@ -34,7 +42,10 @@ type Observation struct {
 	// output was read and cannot be parsed. The result is then lost at once.
 	CollectErrFinal bool
 	// Now is the host's clock. While it is zero, no period ever ends. A clock that
-	// is ahead of the cluster's shortens every period by as much.
+	// is ahead of the cluster's shortens every period by as much. That is safe while
+	// it and the lag of the host's caches stay under the shortest grace period; at two
+	// minutes, a new Job is deleted as AwaitingPod. A clock that is behind only delays
+	// a verdict, though from 10 seconds the Job's deadline may come first.
 	Now time.Time
 }
 

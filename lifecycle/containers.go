@@ -2,9 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -97,7 +95,7 @@ func containerNamed(spec *corev1.PodSpec, name string) *corev1.Container {
 
 func (s *scan) attemptOf(pod *corev1.Pod) attempt {
 	a := attempt{pod: pod, events: s.eventsOfPod(pod), wrongInput: s.wrongHelperDigest(pod)}
-	a.kubeletStop = kubeletStopOf(pod, a.events)
+	a.kubeletStop = s.kubeletStopOf(pod, a.events)
 	for _, name := range s.names {
 		a.containers = append(a.containers, s.containerOf(a, name))
 	}
@@ -140,15 +138,15 @@ func (s *scan) judgeExit(a attempt, c *container, exit *corev1.ContainerStateTer
 	kill, wrongDigest := a.killOf(c.status, exit), s.wrongDigest(c.status)
 	switch {
 	case exit.Reason == "OOMKilled" && exit.ExitCode == 0: // a child process was killed, and the main one still exited with 0
-		c.failure = s.causeOfExit(a.pod, c.Name, exit)
+		c.failure = s.causeOfExit(a, c.status, exit)
 	case s.interrupted(a, exit): // a scanner may well answer SIGTERM with exit code 0
 		if s.exitHasResult(exit) {
 			c.Reason = reasonInterrupted
 		}
 	case s.restarts(a.pod, c.Name, exit) && !backingOff(c.status): // the next run is about to replace its log
-		c.Outcome, c.failure = ContainerWaiting, s.causeOfExit(a.pod, c.Name, exit)
+		c.Outcome, c.failure = ContainerWaiting, s.causeOfExit(a, c.status, exit)
 	case !s.exitHasResult(exit):
-		c.failure = s.causeOfExit(a.pod, c.Name, exit)
+		c.failure = s.causeOfExit(a, c.status, exit)
 	case kill != nil:
 		c.Reason, c.failure = reasonInterrupted, a.causeOfKill(kill)
 	case wrongDigest.found():
@@ -164,38 +162,6 @@ func (s *scan) judgeExit(a attempt, c *container, exit *corev1.ContainerStateTer
 func (s *scan) exitHasResult(exit *corev1.ContainerStateTerminated) bool {
 	byScanner := exit.Reason == "Error" || exit.Reason == "Completed" || exit.Reason == ""
 	return exit.ExitCode == 0 || byScanner && slices.Contains(s.cfg.ResultExitCodes, exit.ExitCode)
-}
-
-func (s *scan) causeOfExit(pod *corev1.Pod, name string, exit *corev1.ContainerStateTerminated) cause {
-	words := quote(fmt.Sprintf("container %s ended with exit code %d", name, exit.ExitCode), exit.Reason, excerpt(exit.Message))
-	switch exit.Reason {
-	case "OOMKilled":
-		c := because(ReasonOOMKilled, "%s", words)
-		if spec := containerNamed(&pod.Spec, name); spec != nil && !spec.Resources.Limits.Memory().IsZero() {
-			c.detail += ", at a memory limit of " + spec.Resources.Limits.Memory().String()
-		}
-		return c
-	case "StartError", "ContainerCannotRun":
-		if containsAny(exit.Message, runtimeTrouble...) {
-			return because(ReasonRuntimeError, "%s", words)
-		}
-		return because(ReasonStartError, "%s", words).blame(s.ownerOfImage(name))
-	case "ContainerStatusUnknown", "Unknown": // the runtime lost it, as in a reboot
-		return because(ReasonScanFailed, "%s", words).blame(FaultNode)
-	default:
-		return because(ReasonScanFailed, "%s", words)
-	}
-}
-
-// excerpt shortens a termination message so that the rest of a Status.Message
-// fits. It keeps more of the end, since a log has its error there.
-func excerpt(message string) string {
-	const head, tail = 120, 400
-	message = strings.Join(strings.Fields(message), " ")
-	if len(message) <= head+tail {
-		return message
-	}
-	return strings.ToValidUTF8(message[:head]+" ... "+message[len(message)-tail:], "")
 }
 
 // containersOf lists the scan containers for a Status. If the Job needs one pod,

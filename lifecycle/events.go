@@ -10,7 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-const podCreatedPrefix = "Created pod: "
+const (
+	podCreatedPrefix = "Created pod: "
+	// A recorder puts this before an event's message after ten that differ in nothing else.
+	combinedPrefix = "(combined from similar events): "
+)
 
 // events is sorted by last occurrence, oldest first.
 type events []*corev1.Event
@@ -37,7 +41,7 @@ func selectEvents(all []*corev1.Event, keep func(*corev1.Event) bool) events {
 	var kept events
 	for _, e := range all {
 		if e != nil && keep(e) {
-			kept = append(kept, e)
+			kept = append(kept, uncombined(e))
 		}
 	}
 	slices.SortFunc(kept, func(a, b *corev1.Event) int {
@@ -50,6 +54,17 @@ func selectEvents(all []*corev1.Event, keep func(*corev1.Event) bool) events {
 		)
 	})
 	return kept
+}
+
+// uncombined returns e, or a copy with the message that its source wrote.
+func uncombined(e *corev1.Event) *corev1.Event {
+	message, combined := strings.CutPrefix(e.Message, combinedPrefix)
+	if !combined {
+		return e
+	}
+	plain := *e
+	plain.Message = message
+	return &plain
 }
 
 func (list events) where(keep func(*corev1.Event) bool) events {

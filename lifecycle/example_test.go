@@ -34,7 +34,7 @@ func ExampleClassify() {
 	// Output:
 	// Pending Wait 4m0s
 	// Stuck Delete
-	// pod scan-x7k2p has no node: Unschedulable: 3 Insufficient cpu. Free or add capacity, or change the scan's requests, affinity or tolerations.
+	// pod scan-x7k2p has no node: Unschedulable: 3 Insufficient cpu. Free or add capacity, or lower the scan's requests. Compare the pod's requests, selectors and tolerations with the nodes.
 }
 
 // A result is collected before its Job is deleted, even while an injected

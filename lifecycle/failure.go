@@ -53,18 +53,17 @@ func (s *scan) causeBehindFailure() cause {
 // comes first, since a container that is killed for it shows only an exit code.
 func (s *scan) causeOfAttempt(a attempt) cause {
 	pod := a.pod
-	if c := causeOfPodReason(pod.Status.Reason, pod.Status.Message); c.found() {
+	if c := s.causeOfPodReason(pod.Status.Reason, pod.Status.Message); c.found() {
 		return c
 	}
 	if c := cmp.Or(a.kubeletStop.cause, s.disruption(pod), a.wrongInput, s.initFailure(a, true), a.firstFailure()); c.found() {
 		return c
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		reason := ReasonJobFailed
 		if len(pod.Status.ContainerStatuses) == 0 {
-			reason = ReasonPodRejected
+			return s.causeOfRejection(pod.Status.Reason, pod.Status.Message)
 		}
-		return because(reason, "%s", quote(pod.Status.Reason, pod.Status.Message))
+		return because(ReasonJobFailed, "%s", quote(pod.Status.Reason, pod.Status.Message))
 	}
 	if st, ok := soonest(s.stallsOf(a)); ok && st.cause.reason != ReasonStarting {
 		return st.cause
@@ -91,12 +90,12 @@ func (a attempt) firstFailure() cause {
 
 // causeOfPodReason reads the kubelet's verdict on a pod, which it gives both in
 // the pod's status and as an event.
-func causeOfPodReason(reason, message string) cause {
+func (s *scan) causeOfPodReason(reason, message string) cause {
 	words := quote(reason, message)
 	switch reason {
 	case "Evicted":
 		c := because(ReasonEvicted, "%s", words)
-		if strings.Contains(message, "exceed") && strings.Contains(message, "limit") { // its own, not the node's
+		if ownStorageLimit.in(message) {
 			return c.blame(FaultConfig)
 		}
 		return c
@@ -110,13 +109,10 @@ func causeOfPodReason(reason, message string) cause {
 		return because(ReasonNodeNotReady, "%s", words)
 	case "TaintToleration", "NodeAffinity", "NodeName", "NodePorts", "UnexpectedAdmissionError", "AppArmor",
 		"SysctlForbidden", "TopologyAffinityError", "PodOSNotSupported", "PodOSSelectorNodeLabelDoesNotMatch":
-		return because(ReasonPodRejected, "%s", words)
+		return s.causeOfRejection(reason, message)
 	}
-	if strings.HasPrefix(reason, "OutOf") {
-		return because(ReasonPodRejected, "%s", words).lacking(ShortageNodeRoom)
-	}
-	if strings.HasPrefix(message, "Pod was rejected") {
-		return because(ReasonPodRejected, "%s", words)
+	if strings.HasPrefix(reason, "OutOf") || rejectedByKubelet.in(message) {
+		return s.causeOfRejection(reason, message)
 	}
 	return cause{}
 }
@@ -149,9 +145,9 @@ func (s *scan) initFailure(a attempt, evenIfRestarted bool) cause {
 			!evenIfRestarted && s.restarts(pod, status.Name, exit) {
 			continue
 		}
-		c := s.causeOfExit(pod, status.Name, exit)
+		c := s.causeOfExit(a, status, exit)
 		if c.reason == ReasonScanFailed {
-			return because(ReasonInitFailed, "init %s", c.detail)
+			return because(ReasonInitFailed, "init %s", c.detail).hinting(c.hint)
 		}
 		c.detail = "init " + c.detail
 		return c

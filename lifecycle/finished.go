@@ -127,7 +127,7 @@ func (s *scan) failureOfCompleteJob() cause {
 	}
 	if len(s.Pods) == 0 && !s.Collected && podsFailed(s.Job) == 0 && s.Job.Spec.SuccessPolicy == nil && s.lastCreatedPod() != "" {
 		if e := s.eventsOfLastPod().stopByKubelet(); e != nil {
-			return causeOfPodReason(e.Reason, e.Message)
+			return s.causeOfPodReason(e.Reason, e.Message)
 		}
 	}
 	return cause{}

@@ -29,13 +29,13 @@ type kubeletStop struct {
 
 // kubeletStopOf reads the pod's reason, its condition and its events, since
 // any one of them may be the only trace.
-func kubeletStopOf(pod *corev1.Pod, list events) kubeletStop {
+func (s *scan) kubeletStopOf(pod *corev1.Pod, list events) kubeletStop {
 	var stop kubeletStop
 	if slices.Contains([]string{"Evicted", "Preempting", "Terminated", "Shutdown", "NodeShutdown"}, pod.Status.Reason) {
-		stop.cause = causeOfPodReason(pod.Status.Reason, pod.Status.Message)
+		stop.cause = s.causeOfPodReason(pod.Status.Reason, pod.Status.Message)
 	}
 	if e := list.stopByKubelet(); e != nil {
-		stop = kubeletStop{cmp.Or(stop.cause, causeOfPodReason(e.Reason, e.Message)), firstSeen(e)}
+		stop = kubeletStop{cmp.Or(stop.cause, s.causeOfPodReason(e.Reason, e.Message)), firstSeen(e)}
 	}
 	if c := podCondition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); c != nil && c.Reason == corev1.PodReasonTerminationByKubelet {
 		stop = kubeletStop{cmp.Or(stop.cause, causeOfTermination(c)), earliest(stop.at, c.LastTransitionTime.Time)}
@@ -63,9 +63,9 @@ func (list events) stopByKubelet() *corev1.Event {
 func causeOfTermination(c *corev1.PodCondition) cause {
 	words := quote(c.Reason, c.Message)
 	switch {
-	case containsAny(c.Message, "shutdown"):
+	case nodeShutdown.in(c.Message):
 		return because(ReasonNodeShutdown, "%s", words)
-	case containsAny(c.Message, "preempted"):
+	case preemption.in(c.Message):
 		return because(ReasonPreempted, "%s", words)
 	default:
 		return because(ReasonEvicted, "%s", words)
@@ -86,6 +86,9 @@ func lastExitOf(pod *corev1.Pod) (last time.Time, allEnded bool) {
 // interrupted reports whether a container ended only once its pod was told to stop.
 func (s *scan) interrupted(a attempt, exit *corev1.ContainerStateTerminated) bool {
 	pod, ended := a.pod, latest(exit.FinishedAt.Time)
+	if exit.Reason == reasonStatusUnknown && pod.DeletionTimestamp != nil {
+		return true // the kubelet says this, with no time, of a container that had not started
+	}
 	if by := a.kubeletStop; by.cause.found() {
 		// Without both times, nothing shows that it ended first. A container that
 		// failed by itself just before keeps its own cause.
@@ -139,12 +142,17 @@ func (a attempt) killOf(status corev1.ContainerStatus, exit *corev1.ContainerSta
 	}).last("Killing")
 }
 
+// failedCheck finds the last event of a container's failed probe or postStart hook, or nil.
+func (a attempt) failedCheck(name string) *corev1.Event {
+	return a.events.about(name).last("Unhealthy", "FailedPostStartHook")
+}
+
 // causeOfKill is empty for a deleted pod, since the deletion is then the cause.
 func (a attempt) causeOfKill(kill *corev1.Event) cause {
 	if a.pod.DeletionTimestamp != nil {
 		return cause{}
 	}
 	name := containerOfEvent(kill)
-	why := cmp.Or(a.events.about(name).last("Unhealthy", "FailedPostStartHook"), kill)
+	why := cmp.Or(a.failedCheck(name), kill)
 	return because(ReasonScanFailed, "%s", quote("the kubelet stopped container "+name, excerpt(why.Message))).blame(FaultUnknown)
 }

@@ -17,6 +17,14 @@ func (s *scan) pinnedTo(node string) bool {
 	return pinned != "" && pinned == node
 }
 
+// observedNode is the observation's node if that is the scan's, and otherwise nil.
+func (s *scan) observedNode() *corev1.Node {
+	if node := s.Node; node != nil && s.nodeName != "" && (node.Name == s.nodeName || node.Labels[corev1.LabelHostname] == s.nodeName) {
+		return node
+	}
+	return nil
+}
+
 // nodeNotFound is set if the host looked for the node and found none.
 func (s *scan) nodeNotFound() cause {
 	if !s.NodeGone || s.Node != nil || s.nodeName == "" {
@@ -54,9 +62,7 @@ func matchesNoNode(pod *corev1.Pod) bool {
 	if refusal == nil || refusal.Reason != corev1.PodReasonUnschedulable || pod.Status.NominatedNodeName != "" {
 		return false
 	}
-	filters, _, _ := strings.Cut(strings.ToLower(refusal.Message), "preemption:")
-	laterFilters := []string{"insufficient", "too many pods", "ports", "volume", "disk", "pod affinity", "anti-affinity", "topology spread"}
-	return !slices.ContainsFunc(laterFilters, func(words string) bool { return strings.Contains(filters, words) })
+	return !laterFilters.in(filtersOf(refusal.Message))
 }
 
 // awaitsScheduler reports whether a pod is free to be placed, and has had no answer.
@@ -81,8 +87,8 @@ func (s *scan) nodeStalls(pod *corev1.Pod) []stall {
 		// If a node has the hostname label, the scheduler is about to show it.
 		return []stall{s.stalled(gone, latest(pod.CreationTimestamp.Time, activeSince(s.Job)), s.cfg.Grace.NodeLeaving.Duration)}
 	}
-	node := s.Node
-	if node == nil || s.nodeName == "" || node.Name != s.nodeName && node.Labels[corev1.LabelHostname] != s.nodeName {
+	node := s.observedNode()
+	if node == nil {
 		if markedUnreachable(pod) { // without the node, that is too little to end a scan on
 			return []stall{{cause: because(ReasonNodeNotReady, "the node controller has marked pod %s as not ready", pod.Name)}}
 		}

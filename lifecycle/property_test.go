@@ -261,7 +261,10 @@ func TestClassifyIsPure(t *testing.T) {
 		require.NotEmpty(t, s.Message)
 		require.LessOrEqual(t, len(s.Message), 1024)
 		require.True(t, utf8.ValidString(s.Message) && !strings.ContainsFunc(s.Message, unicode.IsControl), "%q", s.Message)
-		require.True(t, strings.HasSuffix(s.Message, s.Reason.Cure()))
+		require.True(t, strings.HasSuffix(s.Message, s.Cure) && strings.HasSuffix(s.Cure, s.Reason.Cure()))
+		if strings.Contains(s.Cure, "priority") {
+			require.Contains(t, s.Cure, "evicts")
+		}
 	})
 }
 

@@ -304,7 +304,7 @@ var resultExitCodes = map[string]situation{
 		build: func(w *world) {
 			w.exitsTwoForFindings().boundPod(0).with("scanner", ended(137, "ContainerStatusUnknown", 0))
 		},
-		want: "Failed ScanFailed Delete",
+		want: "Failed RuntimeError Delete",
 	},
 	"a listed code from an init container": {
 		build: func(w *world) { w.exitsTwoForFindings().boundPod(0).init("db", ended(2, "Error", 0)) },

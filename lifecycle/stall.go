@@ -156,12 +156,15 @@ func (s *scan) schedulingStall(a attempt) stall {
 		since = longestGate
 	}
 	c := s.causeOfUnschedulable(words)
+	if !refused {
+		c.lacks = "" // the event comes before the pod's status, which may yet name a nominated node
+	}
 	// Every pod waits a moment for the scheduler's answer. One of another name may not be installed.
 	c.routine = !refused && len(refusals) == 0 && !s.reached(after(since, schedulerDelay)) &&
 		cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName) == corev1.DefaultSchedulerName
 	if node := pod.Status.NominatedNodeName; node != "" {
-		c.detail += "; the scheduler is making room on node " + node
-		c.routine, c.lacks = true, ""
+		c = because(ReasonUnschedulable, "the scheduler is making room on node %s: %s", node, words).blame(c.fault)
+		c.routine = true
 	}
 	return s.stalled(c, since, s.cfg.Grace.Scheduling.Duration)
 }
@@ -188,10 +191,10 @@ func (s *scan) containerStall(a attempt, status corev1.ContainerStatus) (stall, 
 		c = c.blame(FaultConfig)
 	}
 	if crash != nil {
-		exit := s.causeOfExit(a.pod, status.Name, crash)
+		exit := s.causeOfExit(a, status, crash)
 		c.detail = quote(exit.detail, waiting.Reason, waiting.Message)
 		if exit.reason != ReasonScanFailed {
-			c = c.blame(exit.fault)
+			c = c.blame(exit.fault).hinting(exit.hint)
 		}
 	}
 	return s.stalled(c, since, s.cfg.Grace.CrashLoop.Duration), true

@@ -9,25 +9,33 @@ import (
 type Status struct {
 	Phase  Phase
 	Reason Reason
-	// Message gives the cause in the cluster's own words, then Reason.Cure.
-	// It is one line of at most 1024 bytes, so it fits an Event.
+	// Message gives the cause in the cluster's own words, then Cure. It is one line of at most
+	// 1024 bytes, so it fits an Event. It quotes up to about 500 bytes of a failed container's
+	// termination message, mostly its end, which a tenant's image can choose.
 	Message string
-	Action  Action
+	// Cure is the end of Message: any advice for this case, then Reason.Cure.
+	Cure   string
+	Action Action
 	// RecheckAfter is how long until the same observation gives another phase
 	// or action. Zero means that only a change to the observation can. If the
-	// observation has events, it comes once earlier for a pod that was just bound,
+	// observation has events, it comes once earlier 3 seconds after a pod is bound,
 	// in case a volume fails: that changes no object that a host watches.
 	RecheckAfter time.Duration
 
 	// Retry says that a new Job for the same target may do better, with no
 	// change to the config. It is false while this Job may yet succeed.
 	Retry bool
-	// AvoidNode says that the new Job should go elsewhere than Node, if it can.
+	// AvoidNode says that the new Job should go elsewhere than Node, if it can. It is set
+	// with Retry whatever the Fault, since a node can be broken without showing it.
 	AvoidNode bool
-	// Fault says where the trouble lies. It is empty if there is none.
+	// Fault says where the trouble lies. It is empty if there is none. It is set from the
+	// first evidence, which the default scheduler's silence is after 5 seconds. A failed
+	// pull is the target's fault for the scanned image, and the config's for the scanner's.
+	// A refused pod is the cluster's for a quota or an outage, and the config's for a policy.
 	Fault Fault
 	// ResultLost says that a scan ended well, but its result was not stored and
-	// no longer can be. Retry is then set too. It comes with Collect if other pods of
+	// no longer can be: its pod or logs have vanished, CollectErrFinal is set, or CollectErr
+	// is set after Config.CollectTimeout. Retry is then set too. It comes with Collect if other pods of
 	// the Job still have results. Record it then, as Observation.Collected may clear it.
 	ResultLost bool
 	// Lacks says, from the first sight of it, that the scan waits for room or for a

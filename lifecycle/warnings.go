@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -14,10 +15,12 @@ import (
 func (s *scan) causeOfEvent(e *corev1.Event) cause {
 	words := quote(e.Reason, e.Message)
 	switch {
-	case isVolumeWarning(e) && s.Job.Annotations[keys.ImageVolumes] != "" && containsAny(e.Message, "no volume plugin matched"):
+	case isVolumeWarning(e) && s.Job.Annotations[keys.ImageVolumes] != "" && noVolumePlugin.in(e.Message):
 		return because(ReasonImageVolumeFailed, "%s", words) // the kubelet's feature gate is off
 	case isVolumeWarning(e):
-		return because(ReasonVolumeFailed, "%s", words)
+		return cmp.Or(s.causeOfHostPath(e.Message, words), because(ReasonVolumeFailed, "%s", words))
+	case isSandboxWarning(e) && tooLittleMemory.in(e.Message):
+		return because(ReasonOOMKilled, "%s", words)
 	case isSandboxWarning(e):
 		return because(ReasonSandboxFailed, "%s", words)
 	}
@@ -27,7 +30,7 @@ func (s *scan) causeOfEvent(e *corev1.Event) cause {
 	case "ErrImageNeverPull":
 		return s.causeOfWaiting(containerOfEvent(e), e.Reason, e.Message)
 	case "InspectFailed":
-		if containsAny(e.Message, "default image tag", "couldn't parse image", "invalid reference format") {
+		if unparsableImage.in(e.Message) {
 			return s.causeOfWaiting(containerOfEvent(e), "InvalidImageName", e.Message)
 		}
 		return s.causeOfWaiting(containerOfEvent(e), "ImageInspectError", e.Message)
@@ -36,14 +39,14 @@ func (s *scan) causeOfEvent(e *corev1.Event) cause {
 	case "Preempted":
 		return because(ReasonPreempted, "%s", words)
 	case "TaintManagerEviction":
-		if strings.HasPrefix(e.Message, "Marking") { // it also reports cancelling one
+		if markedForTaint.in(e.Message) {
 			return because(ReasonEvicted, "a NoExecute taint: %s", words)
 		}
 	case "Failed", "BackOff":
 		return s.causeOfContainerEvent(e)
 	default:
 		if e.Type != corev1.EventTypeNormal {
-			return causeOfPodReason(e.Reason, e.Message)
+			return s.causeOfPodReason(e.Reason, e.Message)
 		}
 	}
 	return cause{}
@@ -52,22 +55,21 @@ func (s *scan) causeOfEvent(e *corev1.Event) cause {
 // causeOfContainerEvent reads a Failed or BackOff event, whose cause is only in its message.
 func (s *scan) causeOfContainerEvent(e *corev1.Event) cause {
 	switch name, m := containerOfEvent(e), e.Message; {
-	case strings.Contains(m, "Back-off restarting"):
+	case restartBackOff.in(m):
 		return because(ReasonCrashLoop, "%s", m)
 	case isPullFailure(e):
 		return s.causeOfWaiting(name, "ErrImagePull", m)
 	case e.Reason == "BackOff", isBareReason(e):
 		return cause{}
-	case containsAny(m, badContainerConfig...):
+	case badContainerConfig.in(m):
 		return because(ReasonContainerConfigError, "%s", m)
 	default:
-		return s.causeOfCreateError(name, m)
+		return s.causeOfRuntimeError(name, m, m, failedStart.in(m))
 	}
 }
 
-// isPullFailure allows for the prefix "(combined from similar events)".
 func isPullFailure(e *corev1.Event) bool {
-	return e.Reason == "Failed" && strings.Contains(e.Message, "Failed to pull image")
+	return e.Reason == "Failed" && failedPull.in(e.Message)
 }
 
 // isBareReason spots an event such as "Error: ErrImagePull", which only repeats a fuller one.
@@ -81,7 +83,7 @@ func isBareReason(e *corev1.Event) bool {
 func (list events) firstPullError() time.Time {
 	return list.where(func(e *corev1.Event) bool {
 		return isPullFailure(e) || e.Reason == "InspectFailed" || isImageError(strings.TrimPrefix(e.Message, "Error: ")) ||
-			e.Reason == "BackOff" && strings.Contains(e.Message, "pulling")
+			e.Reason == "BackOff" && pullBackOff.in(e.Message)
 	}).began()
 }
 

@@ -6,6 +6,7 @@ import "regexp"
 
 var (
 	refusal = regexp.MustCompile(`(exceeded|status unknown for) quota.*`)
+	name    = regexp.MustCompile(`^[a-z ]+ quota: ([^,\s]+)`)
 	usage   = regexp.MustCompile(`, used: \S*,`)
 )
 
@@ -17,3 +18,11 @@ func Refused(message string) bool { return refusal.MatchString(message) }
 // the quota, the request and the limit, without the refused object's name or the
 // current usage. It is empty unless Refused is true.
 func Words(message string) string { return usage.ReplaceAllString(refusal.FindString(message), ",") }
+
+// Name returns the name of the quota in a refusal, or "" if there is none.
+func Name(message string) string {
+	if match := name.FindStringSubmatch(Words(message)); match != nil {
+		return match[1]
+	}
+	return ""
+}

@@ -18,5 +18,6 @@ func TestRefusals(t *testing.T) {
 	} {
 		assert.Equal(t, words != "", Refused(message), message)
 		assert.Equal(t, words, Words(message))
+		assert.Equal(t, words != "", Name(message) == "q", message)
 	}
 }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -38,6 +39,15 @@ func Line(s string, maxBytes int) string {
 	}
 	return s[:end] + ellipsis
 }
+
+// terminalSequence matches the sequences of ECMA-48: a control sequence such as a colour,
+// even one that is cut off; a terminated string such as a link; a choice of character
+// set; and saving or restoring the cursor.
+var terminalSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*([@-~]|$)|[\]PX^_][^\a\x1b]*(\a|\x1b\\)|[()][0-~]|[78])`)
+
+// Plain removes a terminal's sequences, such as colours, from a program's output.
+// The result still needs Line to be safe. A name needs Line alone, so that it still looks odd.
+func Plain(output string) string { return terminalSequence.ReplaceAllString(output, "") }
 
 // List joins the first few items with commas and counts the rest.
 func List(items []string, most int) string {

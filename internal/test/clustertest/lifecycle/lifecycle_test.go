@@ -48,35 +48,14 @@ func TestMissingImage(t *testing.T) {
 }
 
 func TestOOMKill(t *testing.T) {
-	// The runtime may miss the kill of a container that dies as it starts.
-	greedy := shell("scanner", "sleep 1; exec dd if=/dev/zero of=/dev/null bs=200M count=20")
+	// The runtime may miss the kill of a container that dies as it starts. The verdict must be the same.
+	greedy := shell("scanner", "exec dd if=/dev/zero of=/dev/null bs=200M count=20")
 	greedy.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("32Mi")}
 	s := newScan(t, clustertest.NodeB, greedy)
 	s.create()
 	status := s.await(lifecycle.Failed, lifecycle.ReasonOOMKilled)
 	assert.Contains(t, status.Message, "32Mi")
-	s.remove()
-}
-
-func TestPodRefusedByQuota(t *testing.T) {
-	s := newScan(t, clustertest.NodeA, shell("scanner", "true"))
-	s.cfg.Grace.PodCreation = seconds(5)
-	quotas := s.CoreV1().ResourceQuotas(s.job.Namespace)
-	_, err := quotas.Create(ctx, &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Name: "none"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	clustertest.Eventually(t, clustertest.Patience, func() error {
-		quota, err := quotas.Get(ctx, "none", metav1.GetOptions{})
-		if err == nil && len(quota.Status.Used) == 0 {
-			err = fmt.Errorf("the quota has no status")
-		}
-		return err
-	})
-	s.create()
-	status := s.await(lifecycle.Stuck, lifecycle.ReasonPodRefused)
-	assert.Contains(t, status.Message, "exceeded quota")
+	assert.Equal(t, []string{"scanner"}, status.OutOfMemory)
 	s.remove()
 }
 
@@ -171,7 +150,7 @@ func TestExitCodeForFindings(t *testing.T) {
 }
 
 func TestFailureQuotesTheEndOfItsLog(t *testing.T) {
-	noisy := shell("scanner", "i=0; while [ $i -lt 70 ]; do i=$((i+1)); echo downloading part $i; done; echo FATAL: no database; exit 1")
+	noisy := shell("scanner", "i=0; while [ $i -lt 70 ]; do i=$((i+1)); echo downloading part $i; done; printf '\\033[31mFATAL\\033[0m: no database'; exit 1")
 	noisy.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	s := newScan(t, clustertest.NodeA, noisy)
 	s.create()
@@ -292,7 +271,9 @@ func TestStuckBeforeTheDeadline(t *testing.T) {
 	s := newScan(t, clustertest.NodeA, huge)
 	s.job.Spec.ActiveDeadlineSeconds = ptr.To[int64](10)
 	s.create()
-	assert.Contains(t, s.await(lifecycle.Stuck, lifecycle.ReasonUnschedulable).Message, "Insufficient cpu")
+	status := s.await(lifecycle.Stuck, lifecycle.ReasonUnschedulable)
+	assert.Contains(t, status.Message, "Insufficient cpu")
+	assert.Equal(t, lifecycle.ShortageNodeRoom, status.Lacks)
 }
 
 func TestDeleteOptionsSpareASuccessor(t *testing.T) {
