@@ -7,33 +7,38 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/examples/internal/cli"
 	"github.com/scanjob/scanjob/lifecycle"
 )
 
 type report struct {
-	Source       string        `json:"source"`
-	Namespace    string        `json:"namespace,omitempty"`
-	Now          time.Time     `json:"now"`
+	Source    string `json:"source"`
+	Namespace string `json:"namespace,omitempty"`
+	// Now is absent for a dump with no timestamps.
+	Now          *time.Time    `json:"now,omitempty"`
 	SharedCauses []sharedCause `json:"sharedCauses,omitempty"`
 	Jobs         []finding     `json:"jobs"`
 	// Unfinished counts the Jobs that take a slot in an operator's limit.
 	Unfinished  int      `json:"unfinished"`
 	WastedSlots int      `json:"wastedSlots"`
 	Notes       []string `json:"notes,omitempty"`
+
+	sample bool
 }
 
 type finding struct {
-	Namespace string           `json:"namespace"`
-	Name      string           `json:"name"`
-	Phase     lifecycle.Phase  `json:"phase"`
-	Age       string           `json:"age,omitempty"`
-	Node      string           `json:"node,omitempty"`
-	Reason    lifecycle.Reason `json:"reason"`
-	Fault     lifecycle.Fault  `json:"fault,omitempty"`
-	Cause     string           `json:"cause"`
-	Cure      string           `json:"cure,omitempty"`
+	Namespace string             `json:"namespace"`
+	Name      string             `json:"name"`
+	Phase     lifecycle.Phase    `json:"phase"`
+	Age       string             `json:"age,omitempty"`
+	Node      string             `json:"node,omitempty"`
+	Reason    lifecycle.Reason   `json:"reason"`
+	Fault     lifecycle.Fault    `json:"fault,omitempty"`
+	Lacks     lifecycle.Shortage `json:"lacks,omitempty"`
+	Cause     string             `json:"cause"`
+	Cure      string             `json:"cure,omitempty"`
 	// WastesSlot says that the Job is unfinished, while its scan is stuck, over or too old.
 	WastesSlot bool   `json:"wastesSlot"`
 	Warning    string `json:"warning,omitempty"`
@@ -42,26 +47,21 @@ type finding struct {
 // diagnose judges each Job. A zero now means the present for a cluster, and the
 // clock's estimate for a dump.
 func diagnose(snapshot cli.Snapshot, c criteria, now time.Time, clock dumpClock) report {
-	r := report{Source: snapshot.Origin, Namespace: snapshot.Namespace, Jobs: []finding{}}
+	r := report{Source: snapshot.Origin, Namespace: snapshot.Namespace, Jobs: []finding{}, sample: snapshot.Sample}
 	evidence := index(snapshot)
 	r.Notes = slices.Concat(snapshot.Notes, gaps(snapshot, evidence))
 	if now.IsZero() && snapshot.Live {
 		now = time.Now()
 	}
-	if r.Now = now; now.IsZero() {
-		clock.addHeartbeats(snapshot.Nodes)
-		r.Now = clock.shared
-		if !snapshot.Sample && len(snapshot.Jobs) > 0 {
-			r.Notes = append(r.Notes, clock.notes()...)
-		}
-	}
-	for i, job := range snapshot.Jobs {
+	clock.addHeartbeats(snapshot.Nodes)
+	var asOf time.Time // the earliest time by which a Job is judged
+	for _, job := range snapshot.Jobs {
 		o := evidence.observe(job)
 		if o.Now = now; now.IsZero() {
 			o.Now = clock.timeFor(o)
 		}
-		if i == 0 || o.Now.Before(r.Now) {
-			r.Now = o.Now
+		if asOf.IsZero() || !o.Now.IsZero() && o.Now.Before(asOf) {
+			asOf = o.Now
 		}
 		f := examine(o, c)
 		if takesSlot(job) {
@@ -72,7 +72,16 @@ func diagnose(snapshot cli.Snapshot, c criteria, now time.Time, clock dumpClock)
 		}
 		r.Jobs = append(r.Jobs, f)
 	}
-	r.Now = r.Now.UTC().Truncate(time.Second)
+	if asOf = cmp.Or(asOf, now, clock.shared); !asOf.IsZero() {
+		r.Now = ptr.To(asOf.UTC().Truncate(time.Second))
+	}
+	switch {
+	case !now.IsZero() || snapshot.Sample || len(snapshot.Jobs) == 0:
+	case r.Now == nil:
+		r.Notes = append(r.Notes, "the dump has no timestamps, so no Job has an age and no grace period ends")
+	default:
+		r.Notes = append(r.Notes, clock.notes()...)
+	}
 	slices.SortFunc(r.Jobs, func(a, b finding) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Cause, b.Cause))
 	})

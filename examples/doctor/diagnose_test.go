@@ -153,7 +153,7 @@ func TestAClockThatIsAheadMakesNoJobOverdue(t *testing.T) {
 			}
 			r := reportOf(t, dumpOf(t, slices.Concat(objects, others)...), "-f", "-")
 			assert.Zero(t, r.WastedSlots, r.Jobs)
-			assert.WithinRange(t, r.Now, taken.Add(-10*time.Second), taken)
+			assert.WithinRange(t, *r.Now, taken.Add(-10*time.Second), taken)
 		})
 	}
 }
@@ -168,7 +168,7 @@ func TestHeartbeatsShowThatTimeHasPassed(t *testing.T) {
 		"the Job's own node":      append(running(newJob("scan", time.Hour)), node("a", 0)),
 		"a sole node, days later": {newJob("scan", 30*day), node("b", 0)},
 	} {
-		t.Run(name, func(t *testing.T) { assert.Equal(t, taken, reportOf(t, dumpOf(t, objects...), "-f", "-").Now) })
+		t.Run(name, func(t *testing.T) { assert.Equal(t, taken, *reportOf(t, dumpOf(t, objects...), "-f", "-").Now) })
 	}
 }
 
@@ -178,7 +178,7 @@ func TestAFilterDoesNotChangeTheTimeOfADump(t *testing.T) {
 	for _, filter := range []string{"--all-namespaces", "--namespace=scans", "--selector=app=scan"} {
 		t.Run(filter, func(t *testing.T) {
 			r := reportOf(t, dumpOf(t, old, recent), "-f", "-", filter)
-			assert.Equal(t, taken, r.Now)
+			assert.Equal(t, taken, *r.Now)
 			assert.Equal(t, 1, r.WastedSlots)
 		})
 	}
@@ -242,4 +242,43 @@ func TestASharedCauseIsSaidOnceAndFirst(t *testing.T) {
 	require.Len(t, r.SharedCauses, 1)
 	assert.Equal(t, 40, r.SharedCauses[0].Count)
 	assert.Contains(t, r.Jobs[40].Cause, "team-39")
+}
+
+func TestAFullNodeIsNamedOnceWithItsJobs(t *testing.T) {
+	objects := []runtime.Object{node("a", 0), node("b", 0)}
+	for i, refusal := range []string{"b Insufficient cpu", "a Insufficient cpu", "a Too many pods", "a Insufficient memory"} {
+		host, refusal, _ := strings.Cut(refusal, " ")
+		job := newJob(fmt.Sprint("scan-", i), time.Hour)
+		job.Spec.Template.Spec.NodeSelector = map[string]string{corev1.LabelHostname: host}
+		pod := run(job)
+		pod.Spec.NodeName, pod.Status = "", corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "0/2 nodes are available: 1 " + refusal},
+		}}
+		objects = append(objects, job, pod)
+	}
+	output, _ := doctor(dumpOf(t, objects...), "-f", "-")
+	assert.Regexp(t, `^4 Jobs share .*\n  cause: for 3 Jobs, node a is full.*\n  cause: for 1 Job, node b is full.*\n  cure:  Set the scan's requests to zero`, output)
+	assert.Equal(t, 2, strings.Count(output, "is full"), output)
+	assert.Equal(t, 1, strings.Count(output, "priority class"), output)
+}
+
+func TestAQuotaIsNamedOnceWithItsJobs(t *testing.T) {
+	objects := []runtime.Object{node("a", 0)}
+	for i := range 2 {
+		name := fmt.Sprint("scan-", i)
+		objects = append(objects, newJob(name, time.Hour), event("Job", name, "FailedCreate", fmt.Sprintf("exceeded quota: q, requested: cpu=%d", i+1)))
+	}
+	output, _ := doctor(dumpOf(t, objects...), "-f", "-")
+	assert.Contains(t, output, "cause: for 2 Jobs, a quota refuses the pod")
+	assert.Equal(t, 1, strings.Count(output, "exceeded quota: q"), output)
+}
+
+func TestADumpWithNoTimestamps(t *testing.T) {
+	const dump = `{"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "scan", "namespace": "scans"}}`
+	for _, format := range []string{"table", "json"} {
+		output, _ := doctor(dump, "-f", "-", "-o", format)
+		assert.Contains(t, output, "the dump has no timestamps")
+		assert.NotContains(t, output, "0001")
+		assert.NotContains(t, output, "as of")
+	}
 }

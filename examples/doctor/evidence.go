@@ -2,12 +2,10 @@ package main
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/examples/internal/cli"
@@ -40,7 +38,7 @@ func index(snapshot cli.Snapshot) evidence {
 		nodeWithHost: map[string]*corev1.Node{},
 	}
 	for _, pod := range snapshot.Pods {
-		if job := (objectName{pod.Namespace, jobOf(pod)}); job.name != "" {
+		if job := (objectName{pod.Namespace, lifecycle.JobOf(pod).Name}); job.name != "" {
 			e.podsOfJob[job] = append(e.podsOfJob[job], pod)
 		}
 	}
@@ -64,14 +62,6 @@ func subjectOf(e *corev1.Event) objectName {
 	return objectName{cmp.Or(e.InvolvedObject.Namespace, e.Namespace), e.InvolvedObject.Name}
 }
 
-// jobOf returns the name of a pod's Job, or "".
-func jobOf(pod *corev1.Pod) string {
-	if i := slices.IndexFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "Job" }); i >= 0 {
-		return pod.OwnerReferences[i].Name
-	}
-	return cmp.Or(pod.Labels[batchv1.JobNameLabel], pod.Labels["job-name"])
-}
-
 // podOwners returns a function that finds the Job of a pod, even of one that is
 // gone: by the Job's SuccessfulCreate event, or else by the pod's name. It gives
 // "" for a name that could belong to several Jobs.
@@ -84,7 +74,7 @@ func podOwners(snapshot cli.Snapshot) func(pod objectName) string {
 		}
 	}
 	for _, pod := range snapshot.Pods {
-		known[objectName{pod.Namespace, pod.Name}] = jobOf(pod)
+		known[objectName{pod.Namespace, pod.Name}] = lifecycle.JobOf(pod).Name
 	}
 	byPrefix := map[objectName]string{}
 	for _, job := range snapshot.Jobs {

@@ -8,7 +8,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/scanjob/scanjob/lifecycle"
@@ -34,9 +33,9 @@ func examine(o lifecycle.Observation, c criteria) finding {
 		o.Collected = true
 		s = lifecycle.Classify(o, c.lifecycle)
 	}
-	job, cure := o.Job, s.Reason.Cure()
+	job, cure := o.Job, s.Cure
 	f := finding{
-		Namespace: job.Namespace, Name: job.Name, Phase: s.Phase, Node: s.Node, Reason: s.Reason, Fault: s.Fault,
+		Namespace: job.Namespace, Name: job.Name, Phase: s.Phase, Node: s.Node, Reason: s.Reason, Fault: s.Fault, Lacks: s.Lacks,
 		Cause:   strings.TrimRight(strings.TrimSuffix(s.Message, cure), ". "),
 		Warning: unpinnedHostAccess(job),
 	}
@@ -142,15 +141,10 @@ func takesSlot(job *batchv1.Job) bool {
 	})
 }
 
-// stillRunning names the running containers, except in the pods of an earlier Job of the same name.
+// stillRunning names the running containers of the Job's own pods.
 func stillRunning(job *batchv1.Job, pods []*corev1.Pod) []string {
 	var names []string
-	for _, pod := range pods {
-		if slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool {
-			return o.Kind == "Job" && o.UID != "" && job.UID != "" && o.UID != job.UID
-		}) {
-			continue
-		}
+	for _, pod := range lifecycle.PodsOf(job, pods) {
 		for _, c := range pod.Status.ContainerStatuses {
 			if c.State.Running != nil {
 				names = append(names, c.Name)

@@ -16,6 +16,10 @@ var printers = map[string]func(io.Writer, report) error{"table": printTable, "js
 // then the other causes and cures, which are too long for columns.
 func printTable(out io.Writer, r report) error {
 	w := bufio.NewWriter(out)
+	if r.sample {
+		cli.Linef(w, "This is a built-in sample. Pass -n NAMESPACE to read your cluster, or -f FILE to read a dump.")
+		cli.Linef(w, "")
+	}
 	if len(r.Jobs) == 0 {
 		where := r.Source
 		if r.Namespace != "" {
@@ -34,7 +38,7 @@ func printTable(out io.Writer, r report) error {
 	}
 	summarized := map[causeKey]bool{}
 	for _, shared := range r.SharedCauses {
-		summarized[shared.causeKey] = true
+		summarized[shared.groupedBy] = true
 		printShared(w, shared, name)
 	}
 	table := cli.NewTable(w, "JOB", "PHASE", "AGE", "NODE", "REASON", "FAULT", "SLOT")
@@ -65,7 +69,11 @@ func printTable(out io.Writer, r report) error {
 		printDetails(w, name(f.Namespace, f.Name), f)
 	}
 	cli.Linef(w, "")
-	cli.Linef(w, "Unfinished Jobs that hold a slot for nothing: %d of %d, in %s as of %s.", r.WastedSlots, r.Unfinished, r.Source, r.Now.Format(time.RFC3339))
+	source := r.Source
+	if r.Now != nil {
+		source += " as of " + r.Now.Format(time.RFC3339)
+	}
+	cli.Linef(w, "Unfinished Jobs that hold a slot for nothing: %d of %d, in %s.", r.WastedSlots, r.Unfinished, source)
 	printNotes(w, r.Notes)
 	return w.Flush()
 }
@@ -88,6 +96,9 @@ func printShared(w io.Writer, shared sharedCause, name func(namespace, job strin
 	cli.Linef(w, "%d Jobs share the cause %s; slots held for nothing: %d", shared.Count, shared.Reason, shared.WastedSlots)
 	left := shared.Count
 	for _, m := range shared.Messages[:min(len(shared.Messages), mostMessages)] {
+		if shared.Lacks != "" {
+			m.Cause = "for " + cli.Count(m.Count, "Job") + ", " + m.Cause
+		}
 		cli.Linef(w, "  cause: %s (%s)", m.Cause, andMore(name(m.Namespace, m.Job), m.Count))
 		left -= m.Count
 	}
