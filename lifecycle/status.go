@@ -18,7 +18,7 @@ type Status struct {
 	Action Action
 	// RecheckAfter is how long until the same observation gives another phase
 	// or action. Zero means that only a change to the observation can. If the
-	// observation has events, it comes once earlier 3 seconds after a pod is bound,
+	// observation has events, it also comes once, 3 seconds after a pod is bound,
 	// in case a volume fails: that changes no object that a host watches.
 	RecheckAfter time.Duration
 
@@ -29,8 +29,8 @@ type Status struct {
 	// with Retry whatever the Fault, since a node can be broken without showing it.
 	AvoidNode bool
 	// Fault says where the trouble lies. It is empty if there is none. It is set from the
-	// first evidence, which the default scheduler's silence is after 5 seconds. A failed
-	// pull is the target's fault for the scanned image, and the config's for the scanner's.
+	// first evidence. The default scheduler's silence counts as evidence after 5 seconds.
+	// A failed pull is the target's fault for the scanned image, and the config's for the scanner's.
 	// A refused pod is the cluster's for a quota or an outage, and the config's for a policy.
 	Fault Fault
 	// ResultLost says that a scan ended well, but its result was not stored and
