@@ -92,21 +92,7 @@ type Config struct {
 
 // ParseConfig reads a Config from YAML or JSON and validates it. An unknown or
 // repeated key is an error.
-func ParseConfig(data []byte) (Config, error) {
-	var cfg Config
-	if err := decode.Config(data, &cfg); err != nil {
-		return Config{}, err
-	}
-	// These two are enumerations to a reader, but plain strings to the decoder.
-	cfg.Placement.OS = strings.ToLower(cfg.Placement.OS)
-	for i, architecture := range cfg.Placement.Architectures {
-		cfg.Placement.Architectures[i] = strings.ToLower(architecture)
-	}
-	if err := cfg.Validate(); err != nil {
-		return Config{}, err
-	}
-	return cfg, nil
-}
+func ParseConfig(data []byte) (Config, error) { return decode.ValidConfig[Config](data) }
 
 // Validate returns an error that names every bad field, or nil. What depends
 // on the mode or the target, such as PerImage's command or an image volume, is left to [Plan].

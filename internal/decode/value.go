@@ -87,6 +87,8 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, info *typeInfo) {
 	case d.strict && v.Type() == reflect.TypeFor[corev1.Capability]():
 		// Runtimes take any case, but Pod Security admission only this one.
 		v.SetString(strings.ToUpper(strings.TrimSpace(n.Value)))
+	case d.strict && v.Kind() == reflect.String && d.atPlatform():
+		v.SetString(strings.ToLower(n.Value))
 	default:
 		text := n.Value
 		if v.CanInt() && d.atFileMode() && leadingZero.MatchString(text) {
@@ -96,6 +98,17 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value, info *typeInfo) {
 			d.problem(n, "%v", err)
 		}
 	}
+}
+
+// atPlatform is true at placement.os and in placement.architectures, which are
+// enumerations to a reader but plain strings to Go.
+func (d *decoder) atPlatform() bool {
+	for i := 1; i < len(d.path); i++ {
+		if name := d.path[i].field; d.path[i-1].field == "placement" && (name == "os" || name == "architectures") {
+			return true
+		}
+	}
+	return false
 }
 
 // atFileMode is true at the fields of volumes that are written in octal, as 0644.
