@@ -18,6 +18,7 @@ const (
 	credentialsName      = "scanjob-credentials"
 	credentialsPath      = "/scanjob/credentials"
 	dockerConfigVariable = "DOCKER_CONFIG"
+	maxCachedCredentials = 10
 )
 
 // AddCredentials gives a placed Job the credentials for its images. It returns
@@ -31,7 +32,9 @@ const (
 // In Anywhere, the copies of PerImage, or else all containers, find the Secret
 // through DOCKER_CONFIG, unless they set that variable themselves. Where the pod
 // runs or mounts a scanned image, it is a pull secret beside the pod's own, and
-// no container can read it.
+// no container can read it. In ImageLocal that holds up to ten credentials for
+// each image: from Kubernetes 1.35 a node gives a cached image only for the one
+// that pulled it, which need not be the first.
 //
 // The Secret is in the Job's namespace, and is named "scanjob-credentials".
 // Rename it and the pod's reference for each Job, as the runner does, and create
@@ -113,7 +116,11 @@ func addPullSecret(job *batchv1.Job, record *Record, images []string, secrets []
 	if carriesPullSecrets(job, record.Source) {
 		return nil, warnings
 	}
-	matches, unread := match(images, secrets)
+	perImage := 1
+	if record.Mode == placement.ImageLocal {
+		perImage = maxCachedCredentials
+	}
+	matches, unread := match(images, secrets, perImage)
 	config, tooLarge := encodeLogins(kubeletKeys(matches))
 	warnings = slices.Concat(warnings, unread, tooLarge)
 	if config == nil {

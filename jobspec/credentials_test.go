@@ -70,6 +70,7 @@ func addCredentials(t *testing.T, job *batchv1.Job, secrets ...*corev1.Secret) (
 func TestWhoGetsTheCredentials(t *testing.T) {
 	web := map[string]string{"example.com/web": "b:" + password}
 	forKubelet := given{Logins: web, PullSecrets: list("own", copied)}
+	forCache := given{Logins: map[string]string{"example.com/web": "b:" + password, "example.com/web#1": "a:" + password}, PullSecrets: list("own", copied)}
 	forContainers := func(names ...string) given { return given{web, list("own"), names} }
 	helper := corev1.Container{Name: "helper", Image: "example.com/helper:1", Command: list("/help")}
 	tenant := corev1.Container{Name: "tenant", Image: webImage, Command: list("/app")}
@@ -80,8 +81,8 @@ func TestWhoGetsTheCredentials(t *testing.T) {
 		warns  string
 	}{
 		"a pull":         {mode: placement.ImagePull, want: forKubelet},
-		"a cached image": {mode: placement.ImageLocal, want: forKubelet},
-		"a mount":        {mode: placement.ImageLocal, change: func(c *jobspec.Config) { c.Placement.Mount = true }, want: forKubelet},
+		"a cached image": {mode: placement.ImageLocal, want: forCache},
+		"a mount":        {mode: placement.ImageLocal, change: func(c *jobspec.Config) { c.Placement.Mount = true }, want: forCache},
 		"a pod in the target's namespace has the originals": {mode: placement.ImagePull, change: func(c *jobspec.Config) { c.Namespace = "shop" }},
 		"a pod with no pull secret of its own": {placement.ImagePull, func(c *jobspec.Config) { c.Template.Spec.ImagePullSecrets = nil },
 			given{Logins: web, PullSecrets: list(copied)}, "service account default"},

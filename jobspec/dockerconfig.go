@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"slices"
+	"strconv"
 
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
@@ -25,19 +26,21 @@ import (
 // each with 1 KiB for its key and 16 KiB for its user name and password. No
 // warning quotes a Secret's data.
 func DockerConfig(images []string, secrets []*corev1.Secret) (config []byte, warnings []string) {
-	matches, warnings := match(images, secrets)
+	matches, warnings := match(images, secrets, 1)
 	config, more := encodeLogins(scannerKeys(matches))
 	return config, append(warnings, more...)
 }
 
-// repositoryMatch is the credential chosen for one repository.
+// repositoryMatch is a credential for one repository.
 type repositoryMatch struct {
 	repository scope
+	// rank is zero for the credential that the kubelet tries first.
+	rank int
 	credential
 }
 
-// match returns the images' repositories that secrets have a credential for, in a fixed order.
-func match(images []string, secrets []*corev1.Secret) (matches []repositoryMatch, warnings []string) {
+// match returns up to perImage credentials for each image's repository, in a fixed order.
+func match(images []string, secrets []*corev1.Secret, perImage int) (matches []repositoryMatch, warnings []string) {
 	ring, warnings := newKeyring(secrets)
 	for _, image := range slices.Compact(slices.Sorted(slices.Values(images))) {
 		named, err := reference.ParseNormalizedNamed(image)
@@ -46,8 +49,8 @@ func match(images []string, secrets []*corev1.Secret) (matches []repositoryMatch
 			continue
 		}
 		repository := scope{host: reference.Domain(named), path: "/" + reference.Path(named)}
-		if credential, found := ring.first(repository); found {
-			matches = append(matches, repositoryMatch{repository, credential})
+		for rank, credential := range ring.lookup(repository, perImage) {
+			matches = append(matches, repositoryMatch{repository, rank, credential})
 		}
 	}
 	return matches, warnings
@@ -80,6 +83,9 @@ func kubeletKeys(matches []repositoryMatch) map[string]login {
 		key := m.repository
 		if startsWithAPIVersion(key.path) {
 			key.path = "/v2" + key.path // the kubelet drops one such element
+		}
+		if m.rank > 0 {
+			key.path += "#" + strconv.Itoa(m.rank) // it reads a key as a URL, so this one matches the same
 		}
 		logins[key.String()] = m.login
 	}

@@ -86,16 +86,20 @@ func passedOver(secret *corev1.Secret, why string) string {
 	return text.Line(fmt.Sprintf("pull secret %s/%s is passed over: %s", secret.Namespace, secret.Name, why), text.MaxMessage)
 }
 
-// first returns the credential that the kubelet would try first for a repository.
-func (k keyring) first(repository scope) (credential, bool) {
-	i := slices.IndexFunc(k, func(c credential) bool { return c.scope.covers(repository) })
-	if i < 0 && repository.host == hubDomain {
-		i = slices.IndexFunc(k, func(c credential) bool { return c.scope == scope{host: hubIndex} })
+// lookup returns the first few distinct credentials that the kubelet would try for a repository.
+func (k keyring) lookup(repository scope, most int) (found []credential) {
+	add := func(matches func(scope) bool) {
+		for _, c := range k {
+			if len(found) < most && matches(c.scope) && !slices.ContainsFunc(found, func(f credential) bool { return f.login == c.login }) {
+				found = append(found, c)
+			}
+		}
 	}
-	if i < 0 {
-		return credential{}, false
+	add(func(s scope) bool { return s.covers(repository) })
+	if len(found) == 0 && repository.host == hubDomain {
+		add(func(s scope) bool { return s == scope{host: hubIndex} })
 	}
-	return k[i], true
+	return found
 }
 
 // dockerConfig is the format of .dockerconfigjson and config.json. The older .dockercfg is Auths alone.

@@ -25,6 +25,7 @@ func stringFields(t reflect.Type, path []string) (paths [][]string) {
 				paths = append(paths, stringFields(f.Type, append(path[:len(path):len(path)], f.Name))...)
 			}
 		}
+	default:
 	}
 	return paths
 }

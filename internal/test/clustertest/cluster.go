@@ -36,8 +36,9 @@ const (
 	// Registry speaks plain HTTP, and starts empty.
 	Registry = "10.200.0.1:5000"
 	// PrivateRegistry is like Registry, but serves only this user with this password.
-	PrivateRegistry                = "10.200.0.1:5001"
-	RegistryUser, RegistryPassword = "tenant", "open-sesame"
+	PrivateRegistry  = "10.200.0.1:5001"
+	RegistryUser     = "tenant"
+	RegistryPassword = "open-sesame"
 )
 
 const (
