@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"slices"
-	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 )
@@ -23,6 +22,10 @@ type Request[K comparable] struct {
 	// groups take turns, and each serves its own by age. Requests with no group
 	// take turns as one. Config.MaxPerGroup caps each named group.
 	Group string
+	// Spare says that the scan probably has no room, as when its node was just found full.
+	// It gets a slot that no other waiter can use, or else one admission in five at most.
+	// A request for the node where its key's last Job lacked room is spare in any case.
+	Spare bool
 }
 
 // Acquire reserves a slot for r, or says what is in the way. It never waits.
@@ -31,13 +34,12 @@ type Request[K comparable] struct {
 // Until then, asking again gives the same slot. After a refusal, ask again when
 // the key is woken or after RetryAfter, whichever is sooner.
 //
-// After a restart, ask for each key even if its Job exists. The refusal ties that
-// Job to the key, which is otherwise not woken when the Job fails or gives way.
+// If a Job of that name is from before a restart, the refusal ties it to the key, as Adopt does.
 func (l *Limiter[K]) Acquire(r Request[K]) Verdict {
 	if r.Job == nil || r.Job.Name == "" {
 		return refuse(ReasonInvalidRequest, "the request needs a Job with a name; generateName cannot be reserved")
 	}
-	mismatch, names := l.scope.mismatch(r.Job), poolNames{pinOf(r.Job), r.Group}
+	mismatch, where := l.scope.mismatch(r.Job), nodeAndGroup{pinOf(r.Job), r.Group}
 
 	l.lock()
 	defer l.unlock()
@@ -46,108 +48,126 @@ func (l *Limiter[K]) Acquire(r Request[K]) Verdict {
 		return refuse(ReasonStopped, "the limiter has stopped: Run has returned")
 	case mismatch != "":
 		l.totals.OutOfScope++
-		l.queue.dropKey(r.Key)
+		l.dequeue(r.Key)
 		return refuse(ReasonOutOfScope, mismatch)
 	}
-	v := l.acquire(r, names)
-	if len(l.wakes) > 0 { // the verdict is newer than any wake for this key
-		l.wakes = slices.DeleteFunc(l.wakes, func(key K) bool { return key == r.Key })
-	}
+	v := l.acquire(r, where)
+	l.dropWakes(r.Key) // the verdict is newer
 	return v
 }
 
-func (l *Limiter[K]) acquire(r Request[K], names poolNames) Verdict {
-	name := nameOf(r.Job)
-	l.history.ask(r.Key, r.Revision, l.now)
+func (l *Limiter[K]) acquire(r Request[K], where nodeAndGroup) Verdict {
+	name, past := nameOf(r.Job), l.noteRequest(r)
 	l.updateProbe()
-	if past := l.history.holding(r.Key); past != nil && past == l.history.shared.chosen { // a probe need not wait until it is due
-		l.history.setDue(past, l.now, &l.cfg)
+	if past.isHeld() && past == l.shared.chosen { // a probe need not wait until it is due
+		l.setDue(past)
 	}
-
-	l.serial++
-	ticket := l.serial
-	if held := l.reservations.unanswered[r.Key]; held != nil && held.entry != nil {
+	at := l.placeFor(r, where, past)
+	if held := l.unanswered[r.Key]; held != nil && held.entry != nil {
 		switch {
 		case held.name == name && held.entry.job != nil: // Created will say whose Job that is
-		case held.name == name && held.poolNames() == names:
-			held.attempt.revise(r.Revision)
+		case held.name == name && held.nodeAndGroup() == where:
+			if held.revision != r.Revision {
+				held.revision, held.before = r.Revision, nil
+			}
 			held.admittedAt = l.now
 			l.reserve(held)
 			return Verdict{Admitted: true}
 		default: // the plan has changed, and the key keeps its age in the queue
-			ticket = held.ticket
+			at.ticket = held.ticket
 			l.abandon(held)
 		}
 	}
 	if entry := l.names[name]; entry != nil {
-		l.queue.dropKey(r.Key)
+		l.dequeue(r.Key)
 		l.waitForName(r, entry)
 		return entry.refusal()
 	}
 	l.removeNameWaiter(r.Key)
-	if past := l.history.holding(r.Key); past != nil {
-		l.queue.dropKey(r.Key)
+	if past.isHeld() {
+		l.dequeue(r.Key)
 		return l.refuseHeld(past)
 	}
-	at := place{rank: rank{priority: r.Priority, ticket: ticket}}
-	at.class, at.overdueAt = l.history.classOf(r.Key, l.now)
-	return l.admitOrQueue(r, names, at)
-}
-
-// waitForName has r's key woken when entry is free. For a Job from before a restart,
-// this is where the limiter learns its key and group.
-func (l *Limiter[K]) waitForName(r Request[K], entry *nameEntry[K]) {
-	due := false
-	if j := entry.job; j != nil {
-		if j.attempt == nil && entry.reservation == nil {
-			l.adopt(j, l.newAttempt(r.Key, r.Revision, r.Group))
-		}
-		// While the Job may yet give the result that the key asks for, the key is not due.
-		over := j.outcome != undecided && j.outcome != complete
-		outdated := j.attempt != nil && j.attempt.revision != r.Revision
-		due = (over || outdated) && l.history.holding(r.Key) == nil
-	}
-	l.addNameWaiter(r, entry, due)
-}
-
-// admitOrQueue admits r if no waiter comes before it, and queues it otherwise.
-func (l *Limiter[K]) admitOrQueue(r Request[K], names poolNames, at place) Verdict {
-	uncontended := l.freeSlots() > 0 && !l.history.shared.active() && l.queue.waiters[r.Key] == nil && l.queue.next() == nil
-	if uncontended && l.queue.haveRoom(names) {
-		l.queue.countTurn(r.Group, at.class)
-		return l.admit(r, names[nodePool], at.ticket)
-	}
-	w := l.queue.ask(r.Key, names, at, l.now)
-	l.dispatch()
-	if !w.offered() {
+	w := l.enqueue(r.Key, at)
+	l.shared.noCandidate = l.shared.noCandidate && at.class.tier() != retries
+	if l.dispatch(); !w.offered {
 		return l.refuseWaiter(w)
 	}
 	// Reserve before removing the waiter, so that its node stays full and is not ranked again.
-	v := l.admit(r, names[nodePool], w.ticket)
-	l.queue.drop(w)
-	return v
+	l.admit(r, w)
+	l.dequeue(r.Key)
+	return Verdict{Admitted: true}
 }
 
-func (l *Limiter[K]) admit(r Request[K], node string, ticket uint64) Verdict {
-	l.abandon(l.reservations.unanswered[r.Key])
-	res := &reservation[K]{
-		attempt: l.newAttempt(r.Key, r.Revision, r.Group),
-		name:    nameOf(r.Job), node: strings.Clone(node), ticket: ticket, admittedAt: l.now,
+// placeFor says where r waits. past is its key's record, or nil.
+func (l *Limiter[K]) placeFor(r Request[K], where nodeAndGroup, past *record[K]) place {
+	at := place{names: where.in(r.Job.Namespace), class: firstTry, priority: r.Priority, ticket: l.nextSerial()}
+	spare, retried := r.Spare, false
+	if past != nil {
+		at.overdueAt, retried = past.overdueAt, past.setbacks > 0 && !past.madeDue
+		if lacked := past.lacked; lacked != nil && lacked.shortage == overQuota {
+			at.ticket = lacked.ticket
+		} else if lacked != nil && lacked.node == where[nodePool] {
+			spare = true
+		}
 	}
+	switch {
+	case retried && (!spare || l.shared.active()):
+		if at.class = retry; !l.now.Before(at.overdueAt) {
+			at.class = overdueRetry
+		}
+	case spare && where[nodePool] != "":
+		at.class = pinnedSpare
+	case spare:
+		at.class, at.overdueAt = unpinnedSpare, l.now.Add(overdueAfter)
+	}
+	return at
+}
+
+func (l *Limiter[K]) admit(r Request[K], w *waiter[K]) {
+	l.abandon(l.unanswered[r.Key])
+	res := &reservation[K]{attempt: l.newAttempt(r), name: nameOf(r.Job), node: w.pools[nodePool].name, admittedAt: l.now}
+	res.ticket = w.ticket
 	// With no UID to tell them apart, the new Job must not be taken for the last.
 	if last := l.jobs.absent[jobID{jobName: res.name}]; last != nil {
-		l.jobs.forget(last)
+		l.forgetJob(last)
 	}
-	l.reservations.unanswered[r.Key] = res
+	l.unanswered[r.Key] = res
 	l.reserve(res)
-	l.history.shared.admitted(res.attempt, res.name, l.now)
-	l.interval.restart(res.attempt.serial, l.now)
-	l.totals.Admissions++
-	l.admitOne = false
-	if past := l.history.records[r.Key]; past != nil {
-		past.madeDue = false
+	if past := l.records[r.Key]; past != nil {
+		past.madeDue, past.justWoken, past.lacked = false, false, nil
+		if f := &l.shared; f.chosen == past {
+			f.chosen, f.probe, f.probeName, f.lastStart, f.probes = nil, res.attempt, res.name, l.now, f.probes+1
+		}
 	}
-	return Verdict{Admitted: true}
+	s := &l.slots
+	s.lastAdmission, s.previousAdmission, s.lastAttempt, s.admitOne = l.now, s.lastAdmission, res.serial, false
+	l.totals.Admissions++
+}
+
+// Adopt says that r.Job exists and is r.Key's, at r's revision and in its group. Without
+// it, a Job from before a restart holds a slot, but its failure or giving way counts for no
+// key and wakes none. Adopt asks for no slot, and the key is not woken merely because the
+// Job has gone. It may be called before or after the handler shows the Job.
+func (l *Limiter[K]) Adopt(r Request[K]) {
+	if _, ok := asJob(r.Job); !ok {
+		return
+	}
+	l.lock()
+	defer l.unlock()
+	j, a := l.expectJob(r.Job), l.newAttempt(r)
+	a.adopted = true
+	sameScan := func(other *attempt[K]) bool {
+		return other.key == r.Key && other.revision == r.Revision && !other.forgotten
+	}
+	if held := l.reservationOf(r.Key); held != nil && held.name == j.jobName && held.job == nil && sameScan(held.attempt) {
+		a = held.attempt
+	}
+	if j.attempt != nil && !sameScan(j.attempt) && !j.attempt.failed && j.presence != gone { // it was tied by its name alone
+		l.setAttempt(j, nil)
+	}
+	l.tie(j, a)
+	l.jobChanged(j)
 }
 
 // Cancel says that key no longer wants a scan, for now. The key leaves the queue,
@@ -164,10 +184,18 @@ func (l *Limiter[K]) Cancel(key K) {
 }
 
 func (l *Limiter[K]) cancel(key K) {
-	l.queue.dropKey(key)
+	l.dequeue(key)
 	l.removeNameWaiter(key)
-	l.history.cancel(key)
-	l.abandon(l.reservations.unanswered[key])
+	if r := l.records[key]; r != nil {
+		r.wake, r.justWoken = false, false
+		l.shared.withdraw(r)
+		l.schedule(r)
+	}
+	l.abandon(l.unanswered[key])
+	l.dropWakes(key)
+}
+
+func (l *Limiter[K]) dropWakes(key K) {
 	l.wakes = slices.DeleteFunc(l.wakes, func(woken K) bool { return woken == key })
 }
 
@@ -181,28 +209,9 @@ func (l *Limiter[K]) Forget(key K) {
 	for _, j := range l.jobs.byKey[key] {
 		j.attempt.forgotten = true
 	}
-	for _, r := range l.reservations.byKey[key] {
-		r.attempt.forgotten = true
+	for r := range l.reservations {
+		r.forgotten = r.forgotten || r.key == key
 	}
 	l.cancel(key)
-	if r := l.history.records[key]; r != nil {
-		l.history.forget(r)
-	}
-}
-
-// dispatch offers each free slot to the best waiter that can use it, and takes
-// back the offers that a lower cap, a pause or someone else's Job has left no room for.
-func (l *Limiter[K]) dispatch() {
-	for l.queue.offers.len > 0 && l.freeSlots() < 0 {
-		l.queue.revoke(l.queue.offers.last.item)
-	}
-	l.updateProbe()
-	for l.freeSlots() > 0 {
-		w := l.nextWaiter()
-		if w == nil {
-			return
-		}
-		l.queue.offerTo(w, l.now)
-		l.wakes = append(l.wakes, w.key)
-	}
+	l.dropRecord(l.records[key])
 }

@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/scanjob/scanjob/internal/quota"
 )
 
 // definiteFailure reports whether err proves that no Job of the name was stored.
@@ -39,12 +41,10 @@ func refused(err error, code int32) bool {
 
 // refusedAnyJob reports whether another target's Job would have fared no better.
 func refusedAnyJob(err error) bool {
-	// A quota's refusal has no reason of its own, only these words.
-	message := err.Error()
-	quota := apierrors.IsForbidden(err) &&
-		(strings.Contains(message, "exceeded quota") || strings.Contains(message, "status unknown for quota"))
-	return quota || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || apierrors.IsUnauthorized(err)
+	return refusedByQuota(err) || apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) || apierrors.IsUnauthorized(err)
 }
+
+func refusedByQuota(err error) bool { return apierrors.IsForbidden(err) && quota.Refused(err.Error()) }
 
 // neverSent reports whether the client gave up before it had a connection to write to.
 func neverSent(err error) bool {

@@ -190,3 +190,11 @@ func TestAJobFromBeforeARestartGivesWay(t *testing.T) {
 		})
 	}
 }
+
+func TestAfterGivingWayAKeyAvoidsTheNodeWhateverTheFault(t *testing.T) {
+	r := newRig(t, oneSlot)
+	s := unpullable
+	s.Node = "n1"
+	r.givesWayAfter(r.stall("a", s), 10*time.Second)
+	require.Equal(t, []string{"n1"}, r.History("a").Avoid)
+}

@@ -6,6 +6,8 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/scanjob/scanjob/lifecycle"
 )
 
 // Handler returns the event handler to add to a Job informer, or to several if
@@ -31,7 +33,7 @@ func (l *Limiter[K]) onAdd(added any) {
 	// the label comes back. With no UID, every Add is believed.
 	if j := l.jobs.absent[idOf(obj)]; j != nil && j.presence == gone {
 		if j.uid == "" || j.version != 0 && versionOf(obj) > j.version {
-			l.jobs.forget(j)
+			l.forgetJob(j)
 		}
 	}
 	l.observe(obj)
@@ -65,9 +67,7 @@ func (l *Limiter[K]) onDelete(deleted any) {
 	if j == nil && !l.counts(obj, nil) || j != nil && j.presence == gone {
 		return
 	}
-	if j == nil {
-		j = l.expectJob(obj)
-	}
+	j = l.expectJob(obj)
 	j.version = versionOf(obj)
 	l.readStatus(j, obj)
 	l.markDeleted(j)
@@ -118,9 +118,13 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 			j = newJob[K](entry.name, obj)
 		}
 		j.created = creationOf(obj)
-		l.setJob(entry, j)
-		if l.state != running && obj.CreationTimestamp.After(l.interval.start) { // so that MinInterval spans a restart
-			l.interval = interval{start: l.notAfterNow(obj.CreationTimestamp.Time)}
+		if entry.job != nil {
+			l.markDeleted(entry.job)
+		}
+		entry.job = j
+		l.setPresence(j, present)
+		if l.state != running && obj.CreationTimestamp.After(l.slots.lastAdmission) { // so that MinInterval spans a restart
+			l.slots.lastAdmission, l.slots.lastAttempt = l.notAfterNow(obj.CreationTimestamp.Time), 0
 		}
 	}
 	if node := pinOf(obj); node != j.node { // a suspended Job can be moved
@@ -130,7 +134,7 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 	if arrives {
 		l.claimReservation(entry)
 		if len(entry.waiters) > 0 && j.attempt == nil {
-			l.adopt(j, l.newAttempt(entry.waiters[0].key, entry.waiters[0].revision, entry.waiters[0].group))
+			l.tie(j, l.newAttempt(entry.waiters[0].Request))
 		}
 	}
 	l.recount(entry)
@@ -146,20 +150,12 @@ func (l *Limiter[K]) counts(obj *batchv1.Job, j *job[K]) bool {
 	return entry != nil && entry.reservation != nil
 }
 
-func (l *Limiter[K]) setJob(entry *nameEntry[K], j *job[K]) {
-	if entry.job != nil {
-		l.markDeleted(entry.job)
-	}
-	l.jobs.unmarkAbsent(j)
-	entry.job, j.presence = j, present
-}
-
 // stopCounting drops a Job that has left the selector, or been replaced by one outside it.
 func (l *Limiter[K]) stopCounting(entry *nameEntry[K], replaced bool) {
 	j := entry.job
 	l.markDeleted(j)
 	if !replaced {
-		l.jobs.forget(j) // it may come back
+		l.forgetJob(j) // it may come back
 	}
 	l.recount(entry)
 }
@@ -172,11 +168,13 @@ func (l *Limiter[K]) markDeleted(j *job[K]) {
 			w.due = false
 		}
 	}
-	l.finished.setBudget(j, noBudget)
-	l.jobs.dying.drop(j)
-	l.jobs.markAbsent(j, gone, l.now)
+	l.setBudget(j, noBudget)
+	l.setPresence(j, gone)
 	if l.reviewStall(j); j.outcome == gaveWay {
 		l.totals.GaveWay++
+		if j.stall.lacks == lifecycle.ShortageClusterRoom {
+			l.stalls.hurried++
+		}
 	}
 	l.countDeletion(j)
 }
@@ -190,9 +188,6 @@ func creationOf(obj *batchv1.Job) int64 {
 
 // versionOf returns the resourceVersion as a number, or 0 if it is not one.
 func versionOf(obj *batchv1.Job) uint64 {
-	if obj.ResourceVersion == "" {
-		return 0
-	}
 	version, err := strconv.ParseUint(obj.ResourceVersion, 10, 64)
 	if err != nil {
 		return 0

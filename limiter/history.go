@@ -1,29 +1,96 @@
 package limiter
 
 import (
+	"cmp"
+	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
-const (
-	// maxAvoid bounds the nodes that one key remembers.
-	maxAvoid = 8
-	// freeInterruptions is how many of a key's Jobs others may delete before that
-	// counts as failing. A person may delete one, but a controller deletes them all.
-	freeInterruptions = 3
-	// maxUnsentDelays ends the doubling for creates that were never sent. They cost
-	// the API server nothing, and scans should resume soon after it does.
-	maxUnsentDelays = 3
-)
+// History is what is known of one key's failures, and of its Jobs that gave way. It
+// is zero if there are none. Lack of room leaves no trace in it.
+type History struct {
+	// Failures counts those since the last success or new revision. A create or
+	// a pod that met a quota, a rate limit or an outage delays the key, but is not counted.
+	Failures int
+	// GaveWay counts its Jobs that gave way in that time. That is no failure.
+	GaveWay int
+	// Parked says that the limiter has given up on the key until Due.
+	Parked bool
+	// Due is when the key's backoff or parking ends, or ended. A key that is woken
+	// to probe a shared fault is due early, and is not parked while it has that turn.
+	Due time.Time
+	// Avoid has the last eight nodes where it failed or gave way, whatever the cause,
+	// since a sick node may not say so. The oldest is first. It suits placement.Target.Avoid.
+	Avoid []string
+	// Reason and Message give the last cause. The reason is one of this package's
+	// causes, the one given to Fail or, for a stall or a reported failure, the lifecycle.Reason.
+	Reason  Reason
+	Message string
+}
 
-// history holds a record for each key that has failed or given way lately.
-type history[K comparable] struct {
-	records map[K]*record[K]
-	timers  minHeap[*record[K]]
-	held    [holds]int // records, by their hold
-	shared  sharedFault[K]
-	// random gives the jitter, in [0, 1).
-	random func() float64
+// History returns what is known of key's failures.
+func (l *Limiter[K]) History(key K) History {
+	l.lock()
+	defer l.unlock()
+	r := l.records[key]
+	if r == nil || r.reason == "" {
+		return History{}
+	}
+	h := History{
+		Failures: int(r.failures), GaveWay: int(r.gaveWay), Parked: r.hold == parked, Due: r.due,
+		Avoid: slices.Clone(r.avoid), Reason: r.reason, Message: r.message,
+	}
+	// A host may consult History first, and not ask for a key that is held.
+	if l.shared.chosen == r && r.hold != notHeld {
+		h.Parked, h.Due = false, l.shared.chosenAt
+	}
+	return h
+}
+
+// Restore gives key the Failures, Parked, Due, Reason and Message that it had before
+// this process. They add to no shared fault. With a zero Due, a parked key waits for
+// ParkFor and any other is due. Restore does nothing if h holds nothing against the
+// key, or if the limiter has itself counted more failures of that revision.
+func (l *Limiter[K]) Restore(key K, revision string, h History) {
+	l.lock()
+	defer l.unlock()
+	known := l.records[key]
+	if h.Failures <= 0 && !h.Parked && !h.Due.After(l.now) || known != nil && known.revision == revision && int(known.failures) > h.Failures {
+		return
+	}
+	l.dropRecord(known)
+	r := l.recordFor(&attempt[K]{key: key, revision: revision})
+	r.failures = int32(min(max(h.Failures, 0), math.MaxInt32/2))
+	r.setbacks = max(r.failures, 1)
+	r.reason = cmp.Or(Reason(brief(string(h.Reason))), ReasonJobFailed)
+	r.message = cmp.Or(brief(h.Message), "it failed before this process began")
+	switch {
+	case h.Parked && h.Due.IsZero():
+		l.holdBack(r, parked, l.jittered(l.now, l.cfg.ParkFor.Duration))
+	case !h.Due.After(l.now):
+		l.setDue(r)
+	case h.Parked:
+		l.holdBack(r, parked, h.Due)
+	default:
+		l.holdBack(r, backingOff, h.Due)
+	}
+}
+
+// MakeDue ends key's backoff or parking, and keeps its count of failures. Until it is
+// admitted the key waits as a first try, so a shared fault does not hold it. It is
+// woken if it was waiting for any of these.
+func (l *Limiter[K]) MakeDue(key K) {
+	l.lock()
+	defer l.unlock()
+	if r := l.records[key]; r != nil {
+		if r.wake || l.queue.waiters[key] != nil {
+			l.wakes = append(l.wakes, key)
+		}
+		l.setDue(r)
+		r.madeDue = true
+	}
 }
 
 // A hold is what keeps a key from being admitted until it is due.
@@ -36,348 +103,142 @@ const (
 	holds
 )
 
-// A record is the history of one revision of one key.
+// A record is kept for one revision of a key whose attempts have lately come to nothing.
 type record[K comparable] struct {
+	tally
+	timing[K]
 	key      K
 	revision string
 	serial   uint64 // of the newest attempt that it counts
+	group    string
+	priority int
 
-	failures      int // that count toward parking
-	delays        int // external failures in a row
-	interruptions int // Jobs that someone else deleted
-	gaveWay       int
-	// setbacks orders the probes. It counts every failure but an unsent create,
-	// and each time that the key was chosen as the probe and did not take it.
-	setbacks int
-	patience time.Duration // for its next Job
+	hold      hold
+	wake      bool // the key is to be woken when its hold ends, or with no hold at lastHeard
+	justWoken bool // it was woken at lastHeard, and has not asked or cancelled since
+	madeDue   bool // by MakeDue
+	lacked    *lack
 
-	reason  Reason
-	message string
-	avoid   []string
-
-	madeDue bool // by MakeDue, so it waits as a first try until it is admitted
-	hold    hold
-	wake    bool      // the key is to be woken at timer
-	due     time.Time // when the hold ends
+	due time.Time
 	// overdueAt is when the retry has waited too long. Unlike due, an unsent create does not move it.
 	overdueAt time.Time
-	// At timer the hold ends, or else the record is dropped if the key has stopped asking.
-	timer              time.Time
-	lastAsked, wokenAt time.Time
-
-	index, candidateIndex int
+	// lastHeard is when the key last asked or was woken. It is forgotten ParkFor later.
+	lastHeard time.Time
 }
 
-func (r *record[K]) before(other *record[K]) bool { return r.timer.Before(other.timer) }
-func (r *record[K]) heapIndex() *int              { return &r.index }
-
-func (r *record[K]) isRetry() bool { return r.setbacks > 0 || r.gaveWay > 0 }
-
-// An attempt is one try at one key: a create, and the Job that comes of it.
-type attempt[K comparable] struct {
-	key       K
-	revision  string
-	serial    uint64 // greater for a later attempt
-	group     string
-	patience  time.Duration // the least that its Job gets, after an earlier one gave way
-	retry     bool
-	failed    bool // the history has a failure for it
-	counted   bool // so has Stats, which keeps one that is retracted
-	forgotten bool // by Forget, so its outcome is not counted
-	// prior is the key's record at the start. With it the count goes on if the
-	// record was forgotten during a long scan, or cleared by a false success.
-	prior *record[K]
-}
-
-func (a *attempt[K]) revise(revision string) {
-	if a.revision != revision {
-		a.revision, a.prior, a.retry, a.patience = revision, nil, false, 0
-	}
-}
-
-// A failure is why an attempt came to nothing.
-type failure struct {
-	reason    Reason
-	message   string
-	node      string
-	avoidNode bool
-	permanent bool // another try will go the same way
-	external  bool // it says nothing about the target, so it delays the key and never parks it
-}
-
-// ask notes that key wants a scan of revision.
-func (h *history[K]) ask(key K, revision string, now time.Time) {
-	switch r := h.records[key]; {
-	case r == nil:
-	case r.revision != revision:
-		h.forget(r)
-	default:
-		r.lastAsked, r.wake = now, r.hold != notHeld
-		h.shared.consider(r)
-	}
-}
-
-// classOf says whether key's request is a first try or a retry, and when a retry is overdue.
-func (h *history[K]) classOf(key K, now time.Time) (_ class, overdueAt time.Time) {
-	r := h.records[key]
-	if r == nil || !r.isRetry() || r.madeDue {
-		return firstTry, time.Time{}
-	}
-	if now.Before(r.overdueAt) {
-		return retry, r.overdueAt
-	}
-	return overdueRetry, r.overdueAt
-}
-
-// holding returns key's record if the key is backing off or parked.
-func (h *history[K]) holding(key K) *record[K] {
-	if r := h.records[key]; r != nil && r.hold != notHeld {
-		return r
-	}
-	return nil
-}
-
-// cancel keeps key from being woken when it is due, or as a probe.
-func (h *history[K]) cancel(key K) {
-	if r := h.records[key]; r != nil {
-		r.wake = false
-		h.shared.withdraw(r)
-	}
-}
-
-// succeed clears the record, unless it counts a later attempt than a.
-func (h *history[K]) succeed(a *attempt[K]) {
-	if r := h.records[a.key]; r != nil && r.serial <= a.serial {
-		h.forget(r)
-	}
-}
-
-// fail counts f, and holds the key back from the time at. It reports whether the key is parked.
-func (h *history[K]) fail(a *attempt[K], f failure, at time.Time, cfg *Config) bool {
-	r := h.recordFor(a)
-	if r == nil {
-		return false
-	}
-	r.describe(f)
-	switch {
-	case f.reason == ReasonCreateNotSent:
-		r.delays = min(r.delays+1, maxUnsentDelays)
-		overdueAt := r.overdueAt
-		h.holdBack(r, backingOff, at, backoff(r.delays, cfg))
-		r.overdueAt = overdueAt
-		h.shared.consider(r)
-		return false
-	case f.external:
-		r.delays++
-	default:
-		r.failures, r.delays = r.failures+1, 0
-	}
-	r.setbacks++
-	h.shared.withdraw(r)
-	h.shared.add(r)
-	if r.deservesParking(f, cfg) {
-		h.holdBack(r, parked, at, cfg.ParkFor.Duration)
-		return true
-	}
-	h.holdBack(r, backingOff, at, backoff(r.failures+r.delays, cfg))
-	return false
-}
-
-// amend replaces the inferred cause of a counted failure with the reported one. It
-// reports whether that parks the key.
-func (h *history[K]) amend(a *attempt[K], f failure, now time.Time, cfg *Config) bool {
-	r := h.records[a.key]
-	if r == nil || r.serial != a.serial {
-		return false
-	}
-	was := r.reason
-	r.describe(f)
-	h.shared.amend(r, was)
-	if f.external && r.delays == 0 && r.failures > 0 { // it was counted against the target
-		r.failures, r.delays = r.failures-1, 1
-		if r.hold == parked {
-			h.holdBack(r, backingOff, now, backoff(r.failures+r.delays, cfg))
-		}
-	}
-	if r.hold != backingOff || !r.deservesParking(f, cfg) {
-		return false
-	}
-	h.holdBack(r, parked, now, cfg.ParkFor.Duration)
-	return true
-}
-
-// retract takes back the failure that a Job's Failed condition gave a.
-func (h *history[K]) retract(a *attempt[K], now time.Time, cfg *Config) {
-	r := h.records[a.key]
-	if r == nil || r.serial != a.serial || r.reason != ReasonJobFailed {
-		return
-	}
-	h.shared.withdraw(r)
-	a.failed, r.failures, r.setbacks = false, r.failures-1, r.setbacks-1
-	if r.isRetry() {
-		h.setDue(r, now, cfg)
-	} else {
-		h.forget(r)
-	}
-}
-
-// gaveWay notes that a's Job gave way. It reports whether that leaves the key due.
-func (h *history[K]) gaveWay(a *attempt[K], st *stall, now time.Time, cfg *Config) bool {
-	r := h.recordFor(a)
-	if r == nil {
-		return false
-	}
-	r.describe(st.cause)
-	r.gaveWay++
-	r.patience = twice(st.patience)
-	h.shared.add(r)
-	if r.hold != notHeld {
-		return false
-	}
-	h.setDue(r, now, cfg)
-	return true
-}
-
-// setDue lets r's key be admitted from now on. The caller wakes it.
-func (h *history[K]) setDue(r *record[K], now time.Time, cfg *Config) {
-	r.due, r.overdueAt, r.lastAsked, r.wake = now, now.Add(overdueAfter), now, false
-	h.setHold(r, notHeld)
-	h.setTimer(r, now.Add(cfg.ParkFor.Duration))
-}
-
-// excuse reports whether a Job that someone else deleted goes uncounted.
-// If so the key may start again at once, and is woken after Backoff if it has not asked.
-func (h *history[K]) excuse(a *attempt[K], now time.Time, cfg *Config) bool {
-	r := h.recordFor(a)
-	if r == nil {
-		return true
-	}
-	if r.interruptions >= freeInterruptions {
-		return false
-	}
-	r.interruptions++
-	if r.hold == notHeld {
-		r.wake, r.lastAsked = true, now
-		h.setTimer(r, h.jittered(now, cfg.Backoff.Duration))
-	}
-	return true
-}
-
-func (h *history[K]) deadline() deadline {
-	if len(h.timers) == 0 {
-		return deadline{}
-	}
-	return deadline{at: h.timers[0].timer, set: true}
-}
-
-// expire ends holds, appending the keys to wake, and forgets keys that no longer ask.
-func (h *history[K]) expire(cfg *Config, now time.Time, wakes []K) []K {
-	for h.deadline().reached(now) {
-		r := h.timers[0]
-		if r.wake {
-			wakes, r.wokenAt = append(wakes, r.key), now
-		}
-		if r.wake || r.hold != notHeld {
-			r.lastAsked = r.timer
-		}
-		r.wake = false
-		h.setHold(r, notHeld)
-		if forgetAt := r.lastAsked.Add(cfg.ParkFor.Duration); forgetAt.After(now) {
-			h.setTimer(r, forgetAt)
-		} else {
-			h.forget(r)
-		}
-	}
-	return wakes
+// A lack is what a key's last attempt was short of.
+type lack struct {
+	shortage
+	node   string // that had no room; empty if the Job was not pinned
+	ticket uint64 // the place in the queue that a key keeps behind a quota
 }
 
 // recordFor returns the record that a's outcome belongs in, or nil if the key was
-// forgotten or a later revision has superseded it.
-func (h *history[K]) recordFor(a *attempt[K]) *record[K] {
-	if a.forgotten {
+// forgotten or has moved on to another revision.
+func (l *Limiter[K]) recordFor(a *attempt[K]) *record[K] {
+	r := l.records[a.key]
+	switch {
+	case a.forgotten, r != nil && r.revision != a.revision && r.supersedes(a):
 		return nil
-	}
-	r := h.records[a.key]
-	if r != nil && r.revision != a.revision {
-		if r.serial > a.serial {
-			return nil
+	case r == nil, r.revision != a.revision:
+		l.dropRecord(r)
+		r = &record[K]{key: a.key, revision: a.revision, group: a.group, priority: a.priority, lastHeard: l.now}
+		if a.before != nil { // the record was dropped during a long scan, or by a false success
+			r.tally = *a.before
+			r.delays, r.streak, r.overdueAt = 0, 0, l.now
 		}
-		h.forget(r)
-		r = nil
+		l.records[a.key] = r
+		l.held[notHeld]++
+		l.schedule(r)
 	}
-	if r == nil {
-		r = &record[K]{key: a.key, revision: a.revision}
-		if a.prior != nil {
-			*r = *a.prior
-			r.avoid = slices.Clone(r.avoid)
-			r.hold, r.delays = notHeld, 0
-		}
-		h.records[a.key] = r
-		h.held[notHeld]++
-	}
-	h.shared.candidates.drop(candidate[K]{r}) // its order is about to change
 	r.serial = max(r.serial, a.serial)
 	return r
 }
 
-func (h *history[K]) holdBack(r *record[K], as hold, from time.Time, wait time.Duration) {
-	r.due, r.wake = h.jittered(from, wait), true
-	r.overdueAt = r.due.Add(overdueAfter)
-	h.setHold(r, as)
-	h.setTimer(r, r.due)
+// supersedes reports whether r is about a later scan than a.
+func (r *record[K]) supersedes(a *attempt[K]) bool {
+	return r.serial > a.serial || a.adopted && r.revision != a.revision
 }
 
-func (h *history[K]) jittered(from time.Time, wait time.Duration) time.Time {
-	return from.Add(wait).Add(time.Duration(h.random() * float64(wait/4)))
+// dropRecord forgets r, which may be nil.
+func (l *Limiter[K]) dropRecord(r *record[K]) {
+	if r != nil {
+		l.held[r.hold]--
+		l.stopTimer(r)
+		l.shared.count(r.tally, -1)
+		l.shared.withdraw(r)
+		delete(l.records, r.key)
+	}
 }
 
-func (h *history[K]) setHold(r *record[K], to hold) {
-	h.held[r.hold]--
-	h.held[to]++
-	r.hold = to
+// noteRequest returns the record of r's key, or nil if there is none for its revision.
+func (l *Limiter[K]) noteRequest(r Request[K]) *record[K] {
+	past := l.records[r.Key]
+	if past == nil || past.revision != r.Revision {
+		l.dropRecord(past)
+		return nil
+	}
+	if past.priority = r.Priority; past.group != r.Group {
+		past.group = strings.Clone(r.Group)
+	}
+	past.lastHeard, past.wake, past.justWoken = l.now, past.isHeld(), false
+	l.shared.noCandidate = l.shared.noCandidate && !past.wake
+	l.schedule(past)
+	return past
 }
 
-func (h *history[K]) setTimer(r *record[K], at time.Time) {
-	r.timer = at
-	h.timers.put(r)
+func (r *record[K]) isHeld() bool { return r != nil && r.hold != notHeld }
+
+// holdBack keeps r's key from being admitted until due, and wakes it then.
+func (l *Limiter[K]) holdBack(r *record[K], as hold, due time.Time) {
+	r.due, r.overdueAt, r.wake, r.madeDue = due, due.Add(overdueAfter), true, false
+	l.setHold(r, as)
 }
 
-func (h *history[K]) forget(r *record[K]) {
-	h.held[r.hold]--
-	h.timers.drop(r)
-	h.shared.forget(r)
-	delete(h.records, r.key)
+// setDue lets r's key be admitted from now on. The caller wakes it.
+func (l *Limiter[K]) setDue(r *record[K]) {
+	r.due, r.overdueAt, r.lastHeard, r.justWoken, r.wake = l.now, l.now.Add(overdueAfter), l.now, true, false
+	l.setHold(r, notHeld)
 }
 
-func (r *record[K]) describe(f failure) {
-	r.reason, r.message = f.reason, f.message
-	if f.node == "" {
+// wakeAfterBackoff wakes a key that is not held, unless it asks first.
+func (l *Limiter[K]) wakeAfterBackoff(r *record[K]) {
+	if r.hold == notHeld {
+		r.wake, r.lastHeard = true, l.jittered(l.now, l.cfg.Backoff.Duration)
+		l.schedule(r)
+	}
+}
+
+func (l *Limiter[K]) setHold(r *record[K], to hold) {
+	l.held[r.hold]--
+	l.held[to]++
+	r.hold, l.shared.noCandidate = to, false
+	l.schedule(r)
+}
+
+func (r *record[K]) deadline(l *Limiter[K]) time.Time {
+	switch {
+	case r.isHeld():
+		return r.due
+	case r.wake:
+		return r.lastHeard
+	}
+	return r.lastHeard.Add(l.cfg.ParkFor.Duration)
+}
+
+// expire ends a hold, or forgets a key that no longer asks.
+func (r *record[K]) expire(l *Limiter[K]) {
+	if !r.wake && r.hold == notHeld {
+		l.dropRecord(r)
 		return
 	}
-	r.avoid = slices.DeleteFunc(r.avoid, func(node string) bool { return node == f.node })
-	if f.avoidNode {
-		r.avoid = append(r.avoid, f.node)
-		r.avoid = slices.Delete(r.avoid, 0, max(len(r.avoid)-maxAvoid, 0))
+	if r.wake {
+		l.wakes = append(l.wakes, r.key)
 	}
+	r.lastHeard, r.justWoken, r.wake = r.timer.at, r.wake, false
+	l.setHold(r, notHeld)
 }
 
-// deservesParking gives even a permanent failure a second try, in case the judgement was wrong.
-func (r *record[K]) deservesParking(f failure, cfg *Config) bool {
-	return !f.external && (r.failures >= cfg.ParkAfter || f.permanent && r.failures >= 2)
-}
-
-// backoff is the wait after the nth setback in a row.
-func backoff(n int, cfg *Config) time.Duration {
-	return doubled(cfg.Backoff.Duration, n-1, cfg.MaxBackoff.Duration)
-}
-
-// doubled doubles d n times, but not past limit.
-func doubled(d time.Duration, n int, limit time.Duration) time.Duration {
-	for ; n > 0; n-- {
-		if d > limit/2 {
-			return limit
-		}
-		d *= 2
-	}
-	return d
+func (l *Limiter[K]) jittered(from time.Time, wait time.Duration) time.Time {
+	return from.Add(wait).Add(time.Duration(l.random() * float64(wait/4)))
 }

@@ -294,11 +294,11 @@ func TestAvoid(t *testing.T) {
 		r.passUntilDue("a")
 		return r.History("a").Avoid
 	}
-	require.Empty(t, fail("n1", lifecycle.Status{Fault: lifecycle.FaultTarget}))
-	require.Equal(t, []string{"n2"}, fail("", lifecycle.Status{Fault: lifecycle.FaultNode, AvoidNode: true, Node: "n2"}))
-	require.Equal(t, []string{"n2", "n3"}, fail("n3", lifecycle.Status{}))
+	require.Equal(t, []string{"n1"}, fail("n1", lifecycle.Status{Fault: lifecycle.FaultTarget}))
+	require.Equal(t, []string{"n1", "n2"}, fail("", lifecycle.Status{Fault: lifecycle.FaultNode, AvoidNode: true, Node: "n2"}))
+	require.Equal(t, []string{"n1", "n2", "n3"}, fail("n3", lifecycle.Status{}))
 	fail("n2", lifecycle.Status{})[0] = "changed by the caller"
-	require.Equal(t, []string{"n3", "n2"}, r.History("a").Avoid)
+	require.Equal(t, []string{"n1", "n3", "n2"}, r.History("a").Avoid)
 	for i := range 20 {
 		require.LessOrEqual(t, len(fail(fmt.Sprint("m", i), lifecycle.Status{})), 8)
 	}

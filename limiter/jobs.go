@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,6 +57,7 @@ const (
 // only move forward, so that a late or repeated event cannot undo a newer one.
 type job[K comparable] struct {
 	jobID
+	timing[K]
 	node    string
 	created int64  // its creationTimestamp in Unix seconds, or 0
 	version uint64 // its resourceVersion when it was deleted, or 0
@@ -65,90 +67,87 @@ type job[K comparable] struct {
 	report   reportState
 	outcome  outcome
 	budget   budget
+	shortage shortage
 
 	attempt *attempt[K] // nil until the Job's key is known
 	// uncounted is the failure of a Job whose key is not yet known.
 	uncounted *failure
 	stall     *stall // nil unless it has stalled, and not started since
 
-	// since is when it began dying, or ended. It orders the heap of dying Jobs and
-	// those of kept Jobs, and a Job is in one of them at most.
-	since  time.Time
-	index  int
-	absent *link[*job[K]] // set while it is unseen or gone
+	since time.Time // when it began dying, or ended
 }
 
-// before breaks ties by name, so that Surplus names the same Jobs each time.
-func (j *job[K]) before(other *job[K]) bool {
-	if order := j.since.Compare(other.since); order != 0 {
-		return order < 0
-	}
-	return compareNames(j.jobName, other.jobName) < 0
+// compareName breaks ties, so that Surplus names the same Jobs each time.
+func (j *job[K]) compareName(other *job[K]) int {
+	return cmp.Or(cmp.Compare(j.Name, other.Name), cmp.Compare(j.Namespace, other.Namespace))
 }
-
-func compareNames(a, b jobName) int {
-	return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
-}
-
-func (j *job[K]) heapIndex() *int { return &j.index }
 
 func (j *job[K]) holdsSlot() bool { return j.phase <= dying }
 
-func (j *job[K]) poolNames() poolNames {
+func (j *job[K]) nodeAndGroup() nodeAndGroup {
 	if j.attempt == nil {
-		return poolNames{nodePool: j.node}
+		return nodeAndGroup{nodePool: j.node}
 	}
-	return poolNames{j.node, j.attempt.group}
+	return nodeAndGroup{j.node, j.attempt.group}
 }
 
-// jobs indexes what is known of Jobs, apart from those that are present, which
-// are found through their names.
+// jobs indexes what is known of Jobs. Those that are present are found through their names.
 type jobs[K comparable] struct {
 	// absent has Jobs before their Add and after their Delete. Events, Created and
 	// Report come by different paths, so they arrive in any order.
-	absent      map[jobID]*job[K]
-	absentSince expiryList[*job[K]]
-	dying       minHeap[*job[K]]
-	byKey       multiMap[K, *job[K]] // those with an attempt
+	absent map[jobID]*job[K]
+	byKey  map[K][]*job[K] // those with an attempt, oldest first
 }
 
-func (t *jobs[K]) markAbsent(j *job[K], as presence, now time.Time) {
-	j.presence = as
-	if j.absent == nil {
-		j.absent = new(link[*job[K]])
+func newJobs[K comparable]() jobs[K] { return jobs[K]{map[jobID]*job[K]{}, map[K][]*job[K]{}} }
+
+func (l *Limiter[K]) setPresence(j *job[K], to presence) {
+	if j.presence = to; to == present {
+		delete(l.jobs.absent, j.jobID)
+	} else {
+		l.jobs.absent[j.jobID] = j
 	}
-	t.absent[j.jobID] = j
-	t.absentSince.touch(j.absent, j, now)
+	l.stopTimer(j)
+	l.schedule(j)
 }
 
-// forget drops all record of an absent Job.
-func (t *jobs[K]) forget(j *job[K]) {
-	t.unmarkAbsent(j)
-	t.setAttempt(j, nil)
+// forgetJob drops all record of an absent Job.
+func (l *Limiter[K]) forgetJob(j *job[K]) {
+	delete(l.jobs.absent, j.jobID)
+	l.stopTimer(j)
+	l.setAttempt(j, nil)
+	if len(l.jobs.absent)+len(l.jobs.byKey) == 0 { // a map never shrinks, so drop those that a burst has grown
+		l.jobs = newJobs[K]()
+	}
 }
 
-func (t *jobs[K]) setAttempt(j *job[K], a *attempt[K]) {
-	if j.attempt != nil {
-		t.byKey.remove(j.attempt.key, j)
+func (l *Limiter[K]) setAttempt(j *job[K], a *attempt[K]) {
+	byKey := l.jobs.byKey
+	if old := j.attempt; old != nil {
+		if byKey[old.key] = slices.DeleteFunc(byKey[old.key], func(other *job[K]) bool { return other == j }); len(byKey[old.key]) == 0 {
+			delete(byKey, old.key)
+		}
 	}
 	if j.attempt = a; a != nil {
-		t.byKey.add(a.key, j)
+		byKey[a.key] = append(byKey[a.key], j)
 	}
 }
 
-func (t *jobs[K]) unmarkAbsent(j *job[K]) {
-	if j.absent != nil {
-		j.absent.unlink()
-		j.absent = nil
-		delete(t.absent, j.jobID)
+// tie gives j to a, unless it has an attempt, and counts any outcome that it already has.
+func (l *Limiter[K]) tie(j *job[K], a *attempt[K]) {
+	if j.attempt != nil {
+		return
 	}
-}
-
-func (t *jobs[K]) dyingDeadline(cfg *Config) deadline {
-	if len(t.dying) == 0 {
-		return deadline{}
+	l.setAttempt(j, a)
+	switch f := j.uncounted; {
+	case j.outcome == success:
+		l.jobSucceeded(j)
+	case f != nil:
+		j.uncounted = nil
+		l.countFailure(a, *f, l.now)
+	case j.presence == gone:
+		l.countDeletion(j)
 	}
-	return deadline{at: t.dying[0].since.Add(cfg.DyingTimeout.Duration), set: true}
 }
 
 // retention is how long an absent Job, or an admission with no answer, is remembered.
@@ -174,7 +173,7 @@ func (l *Limiter[K]) expectJob(obj *batchv1.Job) *job[K] {
 	j := l.findJob(idOf(obj))
 	if j == nil {
 		j = newJob[K](cloneName(nameOf(obj)), obj)
-		l.jobs.markAbsent(j, unseen, l.now)
+		l.setPresence(j, unseen)
 	}
 	return j
 }
@@ -216,8 +215,8 @@ func (l *Limiter[K]) readStatus(j *job[K], obj *batchv1.Job) {
 
 func (l *Limiter[K]) markFinished(j *job[K], at time.Time) {
 	if j.phase != ended {
-		l.jobs.dying.drop(j)
 		j.phase, j.since = ended, l.notAfterNow(at)
+		l.schedule(j)
 	}
 }
 
@@ -228,7 +227,7 @@ func (l *Limiter[K]) markDying(j *job[K], at time.Time) {
 	j.phase, j.since = dyingTooLong, l.notAfterNow(at)
 	if l.now.Sub(j.since) < l.cfg.DyingTimeout.Duration {
 		j.phase = dying
-		l.jobs.dying.put(j)
+		l.schedule(j)
 	}
 }
 
@@ -240,22 +239,28 @@ func (l *Limiter[K]) notAfterNow(t time.Time) time.Time {
 	return t
 }
 
-func (l *Limiter[K]) expireJobs() {
-	for l.jobs.dyingDeadline(&l.cfg).reached(l.now) {
-		j := l.jobs.dying[0]
-		l.jobs.dying.drop(j)
-		j.phase = dyingTooLong
-		l.jobChanged(j)
+func (j *job[K]) deadline(l *Limiter[K]) time.Time {
+	switch absent := j.presence == unseen || j.presence == gone; {
+	case absent && j.timer != nil:
+		return j.timer.at
+	case absent:
+		return l.now.Add(retention(&l.cfg))
+	case j.phase == dying:
+		return j.since.Add(l.cfg.DyingTimeout.Duration)
 	}
-	for l.jobs.absentSince.deadline(retention(&l.cfg)).reached(l.now) {
-		j := l.jobs.absentSince.first.item
-		if entry := l.names[j.jobName]; entry != nil && entry.reservation != nil && entry.reservation.job == j {
-			l.jobs.markAbsent(j, j.presence, l.now)
-			continue
-		}
-		l.jobs.forget(j)
-		if len(l.jobs.absent)+len(l.jobs.byKey) == 0 { // a map never shrinks, so drop those that a burst has grown
-			l.jobs.absent, l.jobs.byKey = map[jobID]*job[K]{}, multiMap[K, *job[K]]{}
-		}
+	return time.Time{}
+}
+
+// expire takes the slot from a dying Job, or forgets an absent one that no reservation waits for.
+func (j *job[K]) expire(l *Limiter[K]) {
+	switch entry := l.names[j.jobName]; {
+	case entry != nil && entry.job == j:
+		j.phase = dyingTooLong
+		l.stopTimer(j)
+		l.recount(entry)
+	case entry != nil && entry.reservation != nil && entry.reservation.job == j:
+		l.setPresence(j, j.presence)
+	default:
+		l.forgetJob(j)
 	}
 }

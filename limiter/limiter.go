@@ -2,9 +2,11 @@ package limiter
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 )
 
@@ -14,33 +16,35 @@ import (
 // a work queue ensures.
 type Limiter[K comparable] struct {
 	options
-	wake  func(K)
-	scope scope
-	// rearm tells Run that a deadline comes before the one it is waiting for.
-	rearm chan struct{}
+	wake   func(K)
+	scope  scope
+	random func() float64 // the jitter, in [0, 1)
+	rearm  chan struct{}  // tells Run that a deadline comes before the one it is waiting for
 
-	mu     sync.Mutex
-	cfg    Config // with defaults
-	state  state
-	now    time.Time // read once for each hold of mu
-	next   deadline  // the earliest, as of the last unlock
-	armed  deadline  // what Run is waiting for
-	serial uint64    // the last ticket or attempt number given out
-	wakes  []K       // to deliver once mu is released
+	mu          sync.Mutex
+	cfg         Config // with defaults
+	state       state
+	now         time.Time // read once for each hold of mu
+	armed       time.Time // what Run is waiting for
+	serial      uint64
+	timers      minHeap[*timer[K]]
+	wakes       []K  // to deliver once mu is released
+	surplusGrew bool // likewise for wakeSurplus
+	totals      Stats
 
 	names        map[jobName]*nameEntry[K]
 	nameWaiters  map[K]*nameWaiter[K]
 	jobs         jobs[K]
-	reservations reservations[K]
+	reservations sets.Set[*reservation[K]] // those that hold a slot
+	unanswered   map[K]*reservation[K]     // admissions that await Created or Cancel
 	slots        slots
-	interval     interval
+	quotas       map[poolID]*quotaCap[K]
 	queue        queue[K]
-	history      history[K]
-	finished     finished[K]
+	records      map[K]*record[K]
+	held         [holds]int // records, by their hold
+	shared       sharedFault[K]
 	stalls       stalls[K]
-
-	admitOne bool  // the next admission may pass MaxUncollected
-	totals   Stats // only the counters
+	budgets      [budgets]sets.Set[*job[K]]
 }
 
 // Option changes how New makes a Limiter.
@@ -68,6 +72,13 @@ func WithSurplusWake(wake func()) Option {
 	return func(o *options) { o.wakeSurplus = wake }
 }
 
+// WithConfirmedAbsence is for a host that asks the API server about a Job that the
+// handler does not show. No reservation then runs out by time, so the cap holds however
+// far the informer lags. One ends with its Job, a refused create, Cancel, Fail or NotFound.
+func WithConfirmedAbsence() Option {
+	return func(o *options) { o.confirmedAbsence = true }
+}
+
 // New returns a limiter that admits nothing until Run is called. It starts no goroutine.
 //
 // wake is called with a key that should call Acquire again; a work queue's Add
@@ -75,9 +86,6 @@ func WithSurplusWake(wake func()) Option {
 // call to the limiter or its handler. It may use the limiter, but must not block,
 // and must be safe to call concurrently. If it is nil, keys have only RetryAfter.
 func New[K comparable](cfg Config, wake func(K), opts ...Option) (*Limiter[K], error) {
-	if err := cfg.Validate(); err != nil {
-		return nil, err
-	}
 	scope, err := newScope(cfg)
 	if err != nil {
 		return nil, err
@@ -86,20 +94,23 @@ func New[K comparable](cfg Config, wake func(K), opts ...Option) (*Limiter[K], e
 		options:      options{clock: clock.RealClock{}},
 		wake:         wake,
 		scope:        scope,
+		random:       rand.Float64,
 		rearm:        make(chan struct{}, 1),
 		cfg:          cfg.DeepCopy().WithDefaults(),
 		names:        map[jobName]*nameEntry[K]{},
 		nameWaiters:  map[K]*nameWaiter[K]{},
-		jobs:         jobs[K]{absent: map[jobID]*job[K]{}, byKey: multiMap[K, *job[K]]{}},
-		reservations: reservations[K]{unanswered: map[K]*reservation[K]{}, byKey: multiMap[K, *reservation[K]]{}},
+		jobs:         newJobs[K](),
+		reservations: sets.New[*reservation[K]](),
+		unanswered:   map[K]*reservation[K]{},
 		slots:        slots{byPool: map[poolID]int{}},
-		stalls:       stalls[K]{learned: map[Reason]time.Duration{}},
-		history:      history[K]{records: map[K]*record[K]{}, random: rand.Float64},
+		quotas:       map[poolID]*quotaCap[K]{},
+		records:      map[K]*record[K]{},
+		shared:       sharedFault[K]{streak: 1, causes: map[Reason]sharedCause{}},
+		stalls:       stalls[K]{jobs: sets.New[*job[K]](), learned: map[Reason]time.Duration{}},
+		budgets:      [budgets]sets.Set[*job[K]]{uncollectedBudget: {}, keptBudget: {}, unwantedBudget: {}},
 	}
-	l.queue = queue[K]{
-		pools:   pools[K]{byID: map[poolID]*pool[K]{}, buckets: map[bucketID[K]]*bucket[K]{}, room: l.roomIn},
-		waiters: map[K]*waiter[K]{},
-	}
+	l.queue.waiters = map[K]*waiter[K]{}
+	l.queue.pools = pools[K]{byID: map[poolID]*pool[K]{}, buckets: map[bucketID[K]]*bucket[K]{}, room: l.roomIn}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&l.options)
@@ -112,9 +123,6 @@ func New[K comparable](cfg Config, wake func(K), opts ...Option) (*Limiter[K], e
 // scan, and holds admission until the count is under it. A backoff that has begun
 // keeps its end. On an error the old config stays.
 func (l *Limiter[K]) SetConfig(cfg Config) error {
-	if err := cfg.Validate(); err != nil {
-		return err
-	}
 	scope, err := newScope(cfg)
 	if err != nil {
 		return err
@@ -124,12 +132,16 @@ func (l *Limiter[K]) SetConfig(cfg Config) error {
 	}
 	l.lock()
 	defer l.unlock()
-	surplus := l.finished.surplus(&l.cfg)
+	overBudget := l.keptOverBudget()
 	l.cfg = cfg.DeepCopy().WithDefaults()
-	l.queue.capsChanged()
-	l.reviewStalls()
-	l.expire()
-	l.finished.grew = l.finished.surplus(&l.cfg) > surplus
+	l.surplusGrew = l.surplusGrew || l.keptOverBudget() > overBudget
+	for id := range l.queue.byID {
+		l.queue.roomChanged(id)
+	}
+	for _, t := range slices.Clone(l.timers) {
+		l.schedule(t.item)
+	}
+	l.fireTimers()
 	return nil
 }
 
@@ -138,29 +150,26 @@ func (l *Limiter[K]) SetConfig(cfg Config) error {
 func (l *Limiter[K]) lock() {
 	l.mu.Lock()
 	l.now = l.clock.Now()
-	if l.next.reached(l.now) {
-		l.expire()
-	}
+	l.fireTimers()
 }
 
 // unlock ends every call. It hands out the slots that the call has freed, and
 // delivers the wakes once the lock is released.
 func (l *Limiter[K]) unlock() {
+	l.fireTimers() // a backoff may have been dated from the past
 	l.dispatch()
-	if l.mayNameMore() {
+	if l.anyStallIsPressed() {
 		l.nameStalledJobs()
 	}
-	l.next = l.deadline()
-	if l.next.before(l.armed) {
-		l.armed = l.next
+	if next := earlier(l.armed, l.nextDeadline()); !next.Equal(l.armed) {
+		l.armed = next
 		select {
 		case l.rearm <- struct{}{}:
 		default:
 		}
 	}
-	wakes, live := l.wakes, l.state != stopped
-	surplus := l.finished.grew && l.finished.surplus(&l.cfg) > 0 || l.stalls.grew
-	l.wakes, l.finished.grew, l.stalls.grew = nil, false, false
+	wakes, surplusGrew, live := l.wakes, l.surplusGrew, l.state != stopped
+	l.wakes, l.surplusGrew = nil, false
 	l.mu.Unlock()
 
 	if live && l.wake != nil {
@@ -168,30 +177,22 @@ func (l *Limiter[K]) unlock() {
 			l.wake(key)
 		}
 	}
-	if live && surplus && l.wakeSurplus != nil {
+	if live && surplusGrew && l.wakeSurplus != nil {
 		l.wakeSurplus()
 	}
 }
 
-func (l *Limiter[K]) expire() {
-	l.expireReservations()
-	l.expireJobs()
-	l.expireStalls()
-	l.totals.ExpiredOffers += l.queue.expire(&l.cfg, l.now)
-	l.wakes = l.history.expire(&l.cfg, l.now, l.wakes)
+// nextDeadline is when lock or unlock next has work to do.
+func (l *Limiter[K]) nextDeadline() time.Time {
+	next := earlier(l.intervalEnd(), earlier(l.probeDeadline(), l.stallDeadline()))
+	if len(l.timers) > 0 {
+		return earlier(next, l.timers[0].at)
+	}
+	return next
 }
 
-// deadline is when expire or dispatch next has work to do.
-func (l *Limiter[K]) deadline() deadline {
-	return earliest(
-		l.reservationDeadline(),
-		l.reservations.lapsed.deadline(retention(&l.cfg)),
-		l.jobs.dyingDeadline(&l.cfg),
-		l.jobs.absentSince.deadline(retention(&l.cfg)),
-		l.queue.deadline(&l.cfg),
-		l.history.deadline(),
-		l.stalls.deadline(),
-		l.probeDeadline(),
-		l.interval.deadline(&l.cfg, l.now),
-	)
+// nextSerial numbers tickets, attempts, failures and timers, so that they can be put in order.
+func (l *Limiter[K]) nextSerial() uint64 {
+	l.serial++
+	return l.serial
 }

@@ -195,7 +195,7 @@ func (m *model) fly(key string) {
 	case roll == 1:
 		f.err = errTimeout
 	case roll < 4, m.broken && roll < 12:
-		f.err, f.refused = pick[error](m, errForbidden, errForbidden, errQuota, errUnreachable), true
+		f.err, f.refused = pick[error](m, errForbidden, errForbidden, errNoQuota, errUnreachable), true
 	default:
 		f.job = m.create(key, f.node, m.clock.Now())
 		if f.job == nil {

@@ -15,10 +15,8 @@ type nameEntry[K comparable] struct {
 
 // A nameWaiter is a key that was refused because its Job's name is in use.
 type nameWaiter[K comparable] struct {
-	key      K
-	revision string
-	group    string
-	entry    *nameEntry[K]
+	Request[K] // with no Job
+	entry      *nameEntry[K]
 	// due says that the key needs a new scan whatever comes of the Job in its
 	// way, so that Job should not be kept.
 	due bool
@@ -36,29 +34,29 @@ func (l *Limiter[K]) entryFor(name jobName) *nameEntry[K] {
 // recount updates the slots and budgets that entry takes, and frees the name if nothing uses it.
 func (l *Limiter[K]) recount(entry *nameEntry[K]) {
 	if before, after := entry.use, entry.currentUse(); before != after {
+		namespace := entry.name.Namespace
 		entry.use = after
-		l.slots.add(after, +1)
-		l.slots.add(before, -1)
-		for _, names := range [...]poolNames{before.job, before.reservation, after.job, after.reservation} {
-			for kind := range poolKinds {
-				if id := (poolID{kind, names[kind]}); l.capOf(id) > 0 {
-					l.queue.roomChanged(id)
-				}
-			}
+		l.count(namespace, after, +1)
+		l.count(namespace, before, -1)
+		if before.running && !before.podless && !after.running {
+			l.leftQuota(poolID{podQuotaPool, namespace})
+		}
+		if before.shown && !after.shown {
+			l.leftQuota(poolID{jobQuotaPool, namespace})
 		}
 	}
 	if r := entry.reservation; r != nil && r.job != nil && r.job.presence == unseen {
-		l.finished.setBudget(r.job, r.job.budgetFor(false))
+		l.setBudget(r.job, r.job.budgetFor(false))
 	}
 	switch {
 	case entry.job != nil:
 		wanted := slices.ContainsFunc(entry.waiters, func(w *nameWaiter[K]) bool { return w.due })
-		l.finished.setBudget(entry.job, entry.job.budgetFor(wanted))
+		l.setBudget(entry.job, entry.job.budgetFor(wanted))
 		l.reviewStall(entry.job)
 	case entry.reservation == nil:
 		for _, w := range entry.waiters {
-			delete(l.nameWaiters, w.key)
-			l.wakes = append(l.wakes, w.key)
+			delete(l.nameWaiters, w.Key)
+			l.wakes = append(l.wakes, w.Key)
 		}
 		entry.waiters = nil
 		delete(l.names, entry.name)
@@ -66,12 +64,13 @@ func (l *Limiter[K]) recount(entry *nameEntry[K]) {
 }
 
 func (entry *nameEntry[K]) currentUse() slotUse {
-	var u slotUse
-	if entry.job != nil && entry.job.holdsSlot() {
-		u.running, u.job = true, entry.job.poolNames()
+	j, r := entry.job, entry.reservation
+	u := slotUse{named: j != nil || r != nil, shown: j != nil, podless: j.isPodless() || r != nil && r.job.isPodless()}
+	if j != nil && j.holdsSlot() {
+		u.running, u.job = true, j.nodeAndGroup()
 	}
-	if r := entry.reservation; r != nil && (r.job == nil || r.job.holdsSlot()) {
-		u.reserved, u.reservation = true, r.poolNames()
+	if r != nil && (r.job == nil || r.job.holdsSlot()) {
+		u.reserved, u.reservation = true, r.nodeAndGroup()
 	}
 	return u
 }
@@ -83,17 +82,25 @@ func (l *Limiter[K]) jobChanged(j *job[K]) {
 	}
 }
 
-// addNameWaiter has r's key woken when entry is free. A key waits for one name at most.
-func (l *Limiter[K]) addNameWaiter(r Request[K], entry *nameEntry[K], due bool) {
-	key := r.Key
-	w := l.nameWaiters[key]
+// waitForName has r's key woken when entry is free. A key waits for one name at most.
+func (l *Limiter[K]) waitForName(r Request[K], entry *nameEntry[K]) {
+	w := l.nameWaiters[r.Key]
 	if w == nil || w.entry != entry {
-		l.removeNameWaiter(key)
-		w = &nameWaiter[K]{key: key, entry: entry}
-		l.nameWaiters[key] = w
-		entry.waiters = append(entry.waiters, w)
+		l.removeNameWaiter(r.Key)
+		w = &nameWaiter[K]{entry: entry}
+		l.nameWaiters[r.Key], entry.waiters = w, append(entry.waiters, w)
 	}
-	w.revision, w.group, w.due = r.Revision, r.Group, due
+	w.Request, w.due = r, false
+	w.Job = nil
+	if j := entry.job; j != nil {
+		if j.attempt == nil && entry.reservation == nil {
+			l.tie(j, l.newAttempt(r))
+		}
+		// While the Job may yet give the result that the key asks for, the key is not due.
+		over := j.outcome != undecided && j.outcome != complete
+		outdated := j.attempt != nil && j.attempt.revision != r.Revision
+		w.due = (over || outdated) && !l.records[r.Key].isHeld()
+	}
 	l.recount(entry)
 }
 

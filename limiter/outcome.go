@@ -4,18 +4,15 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 
-	"github.com/scanjob/scanjob/internal/text"
 	"github.com/scanjob/scanjob/lifecycle"
 )
 
-// maxMessage bounds the text that is kept of a cause.
-const maxMessage = 512
-
-func brief(message string) string { return strings.Clone(text.Line(message, maxMessage)) }
+// freeInterruptions is how many of a key's Jobs others may delete before that
+// counts as failing. A person may delete one, but a controller deletes them all.
+const freeInterruptions = 3
 
 // An outcome is what a Job means for its key's history. A later one in this list
 // overrules an earlier one.
@@ -26,9 +23,18 @@ const (
 	inferredFailure         // its conditions say that it failed, or the handler never showed it
 	complete                // its conditions or a report say that it succeeded, but its result may yet be lost
 	reportedFailure         // reported Stuck or Failed
-	lostResult              // reported with a lost result, which Classify does not repeat once the rest is stored
 	gaveWay                 // deleted while stalled, after Surplus had named it
+	finalFailure            // by Fail, or by a lost result, which Classify does not repeat once the rest is stored
 	success                 // reported Succeeded, with its result stored
+)
+
+// A shortage makes whatever becomes of a Job nobody's failure.
+type shortage uint8
+
+const (
+	noShortage shortage = iota
+	noRoom              // on its node, or in the cluster
+	overQuota           // while other scans of ours use the quota
 )
 
 // reportState is what the host last reported of a Job's result.
@@ -62,72 +68,52 @@ func hasEnded(s lifecycle.Status) bool {
 	return s.Phase == lifecycle.Succeeded || s.Phase == lifecycle.Failed
 }
 
-func (l *Limiter[K]) markComplete(j *job[K]) {
-	if j.outcome >= complete {
-		return
-	}
-	j.outcome = complete
-	// A host that does not report may keep its Jobs for days, so this cannot wait for the deletion.
-	if j.report == unreported {
-		l.endSharedFault(j.attempt)
-	}
-}
-
 // Report tells the limiter what lifecycle.Classify made of a Job. Call it after
 // every classification, and again once a result has been stored.
 //
 // Succeeded and Failed free the Job's slot at once, even if a sidecar runs on.
 // Stuck does not: the slot is freed when the Job is gone. Stuck, Failed and a
-// lost result count as one failure of the Job's key. Succeeded with any action
-// but Collect clears the key's failures. With any action, it overrules the Job's
-// Failed condition.
+// lost result count as one failure of the Job's key; if the status has a Fault and
+// no Retry, a second such failure parks the key. Succeeded with any action but Collect
+// clears the key's failures. With any action, it overrules the Job's Failed condition.
 //
-// Pending with a Fault is a stall, unless a container runs or has a result. Surplus
-// names a stalled Job when it should give way to a first try.
+// A Job is stalled while its status is Stalled and not Started, and Surplus names it
+// when it should give way. One that was last reported to lack room is nobody's failure,
+// however it ends. Its key is woken when it is gone, or after Backoff if it Failed.
 //
 // Report may be called before the handler has shown the Job, or after its deletion.
-//
-// A Job from before a restart has no key until Acquire is called with its name,
-// while it exists. Without that call its failure is not counted and wakes no key,
-// so call Acquire for such a Job before you delete it, or ask again afterwards.
+// A Job from before a restart counts for no key until Adopt or Acquire names it.
 func (l *Limiter[K]) Report(job *batchv1.Job, s lifecycle.Status) {
 	if _, ok := asJob(job); !ok || s.Phase == "" {
 		return
 	}
 	l.lock()
 	defer l.unlock()
-	j := l.findJob(idOf(job))
-	if j == nil {
-		if !l.counts(job, nil) {
-			return
-		}
-		j = l.expectJob(job)
+	if l.findJob(idOf(job)) == nil && !l.counts(job, nil) {
+		return
 	}
-
+	j := l.expectJob(job)
 	if hasEnded(s) {
 		l.markFinished(j, l.now)
 	}
 	j.report = j.report.after(s)
-	l.reportStall(j, s)
+	if s.Phase != lifecycle.Deleting && j.outcome < reportedFailure {
+		l.reportShortage(j, s)
+		l.reportStall(j, s)
+	}
 
 	switch {
-	case j.outcome == success, j.outcome == lostResult:
+	case j.outcome >= finalFailure:
 	case s.Phase == lifecycle.Failed, s.Phase == lifecycle.Stuck, s.ResultLost:
-		if j.outcome < reportedFailure {
-			f := failureOf(j.node, s)
-			l.jobFailed(j, reportedFailure, f)
-			if s.Phase == lifecycle.Stuck {
-				l.unlearnPatience(f.reason)
-			}
-		}
-		if s.ResultLost {
-			j.outcome = max(j.outcome, lostResult)
-		}
+		l.reportFailure(j, s)
 	case j.report == toCollect:
-		if s.Phase == lifecycle.Succeeded && j.presence != gone {
-			l.overruleFailedCondition(j)
+		// The Job's condition is Failed if the scanner exits with one of ResultExitCodes,
+		// and the handler may show that before or after this report.
+		if s.Phase == lifecycle.Succeeded && j.presence != gone && j.outcome < complete {
+			j.outcome = complete
+			l.retractJobFailure(j)
 		}
-	case s.Phase == lifecycle.Succeeded, j.report.hadResult() && succeededWhileDeleting(s):
+	case s.Phase == lifecycle.Succeeded, j.report.hadResult() && s.Whole():
 		j.outcome, j.uncounted = success, nil
 		l.endSharedFault(j.attempt) // first, while this key is still among those that failed
 		l.jobSucceeded(j)
@@ -135,61 +121,109 @@ func (l *Limiter[K]) Report(job *batchv1.Job, s lifecycle.Status) {
 	l.jobChanged(j)
 }
 
-// overruleFailedCondition is for a Job with a whole result. Its condition is Failed
-// if the scanner exits with one of lifecycle.Config.ResultExitCodes, and the handler
-// may show that before or after the report.
-func (l *Limiter[K]) overruleFailedCondition(j *job[K]) {
-	if j.outcome >= complete {
+// FreeSlot frees the slot of a Stuck Job that runs nothing, and stays only until its
+// results are stored. It then counts against MaxUncollected alone.
+func (l *Limiter[K]) FreeSlot(job *batchv1.Job) {
+	if _, ok := asJob(job); !ok {
 		return
 	}
-	j.outcome, j.uncounted = complete, nil
-	if j.attempt != nil && j.attempt.failed {
-		l.history.retract(j.attempt, l.now, &l.cfg)
+	l.lock()
+	defer l.unlock()
+	if j := l.findJob(idOf(job)); j != nil {
+		l.markFinished(j, l.now)
+		l.jobChanged(j)
 	}
 }
 
-// succeededWhileDeleting reports whether a Job in the phase Deleting had succeeded.
-func succeededWhileDeleting(s lifecycle.Status) bool {
-	return s.Phase == lifecycle.Deleting && s.Fault == "" && !s.Retry && len(s.Containers) > 0
+func (l *Limiter[K]) reportShortage(j *job[K], s lifecycle.Status) {
+	switch {
+	case j.shortage != noShortage && j.presence >= deleting: // the status may only say that its pod has gone
+	case s.Lacks == "":
+		j.shortage = noShortage
+	case s.Lacks != lifecycle.ShortageQuota:
+		j.shortage = noRoom
+	case !j.isPodless():
+		j.shortage = noShortage
+		if capped := l.learnQuota(podQuotaPool, j.jobName, s.Message); capped {
+			j.shortage = overQuota
+		}
+	}
 }
 
-// failureOf ignores Retry and AvoidNode without a Fault, since a caller that
-// builds its own Status may leave them unset.
+func (l *Limiter[K]) reportFailure(j *job[K], s lifecycle.Status) {
+	if j.outcome < reportedFailure {
+		f := failureOf(j.node, s)
+		l.jobFailed(j, reportedFailure, f)
+		if s.Phase == lifecycle.Stuck && s.Lacks != lifecycle.ShortageNodeRoom {
+			delete(l.stalls.learned, f.reason)
+		}
+	}
+	if s.ResultLost && j.outcome != gaveWay {
+		j.outcome = finalFailure
+	}
+}
+
+// failureOf ignores Retry without a Fault, since a caller that builds its own Status may leave it unset.
 func failureOf(pin string, s lifecycle.Status) failure {
-	judged := s.Fault != ""
 	reason := ReasonJobFailed
 	if s.ResultLost {
 		reason = ReasonResultLost
 	}
+	// AwaitingPod is all that shows of a refused pod without events.
+	noPod := s.PodRefused || s.Reason == lifecycle.ReasonPodRefused || s.Reason == lifecycle.ReasonAwaitingPod
 	return failure{
 		reason:    cmp.Or(Reason(brief(string(s.Reason))), reason),
 		message:   cmp.Or(brief(s.Message), "the scan was reported as "+string(s.Phase)),
 		node:      cmp.Or(strings.Clone(nodeName(s.Node)), pin),
-		avoidNode: s.AvoidNode || !judged,
-		permanent: judged && !s.Retry,
-		external:  clusterRefusedPod(s),
+		permanent: s.Fault != "" && !s.Retry,
+		external:  s.Fault == lifecycle.FaultCluster && noPod, // a quota, or a webhook's outage
 	}
 }
 
-// clusterRefusedPod reports whether a quota or a webhook's outage may have kept the Job from getting a pod.
-func clusterRefusedPod(s lifecycle.Status) bool {
-	if s.Fault != lifecycle.FaultCluster {
-		return false
+func (l *Limiter[K]) markComplete(j *job[K]) {
+	if j.outcome >= complete {
+		return
 	}
-	switch s.Reason {
-	case lifecycle.ReasonPodRefused, lifecycle.ReasonAwaitingPod: // the second is all that shows without events
-		return true
-	case lifecycle.ReasonDeadlineExceeded:
-		return strings.Contains(s.Message, "FailedCreate")
-	default:
-		return false
+	// A host that does not report may keep its Jobs for days, so this cannot wait for the deletion.
+	if j.outcome, j.shortage = complete, noShortage; j.report == unreported {
+		l.endSharedFault(j.attempt)
 	}
 }
 
 func (l *Limiter[K]) failedByCondition(j *job[K], c *batchv1.JobCondition) {
 	if j.outcome == undecided {
 		message := fmt.Sprintf("Job %s failed: %s", j.jobName, cmp.Or(c.Message, c.Reason, "its status does not say why"))
-		l.jobFailed(j, inferredFailure, failure{reason: ReasonJobFailed, message: brief(message), node: j.node, avoidNode: true})
+		l.jobFailed(j, inferredFailure, failure{reason: ReasonJobFailed, message: brief(message), node: j.node})
+	}
+}
+
+func (l *Limiter[K]) jobSucceeded(j *job[K]) {
+	if j.attempt == nil {
+		return
+	}
+	if r := l.records[j.attempt.key]; r != nil && !r.supersedes(j.attempt) {
+		l.dropRecord(r)
+	}
+}
+
+// jobFailed counts f, or replaces the cause if j's failure is already counted.
+func (l *Limiter[K]) jobFailed(j *job[K], as outcome, f failure) {
+	switch j.outcome = max(j.outcome, as); {
+	case j.shortage != noShortage:
+		l.retractJobFailure(j)
+		if j.attempt != nil && (j.phase == ended || j.presence == gone) { // a kept Job goes only once its key asks
+			l.countShortage(j.attempt, j.shortage, j.node, j.phase == ended)
+		}
+	case j.attempt == nil:
+		j.uncounted = &f
+	default:
+		l.countFailure(j.attempt, f, l.now)
+	}
+}
+
+func (l *Limiter[K]) retractJobFailure(j *job[K]) {
+	if j.uncounted = nil; j.attempt != nil {
+		l.retractFailure(j.attempt)
 	}
 }
 
@@ -200,67 +234,65 @@ func (l *Limiter[K]) countDeletion(j *job[K]) {
 	case j.outcome == complete && j.report == unreported: // even if it was shown too late, and counted as failed
 		l.jobSucceeded(j)
 	case j.attempt.failed:
+	case j.shortage != noShortage:
+		l.countShortage(j.attempt, j.shortage, j.node, j.phase == ended)
 	case j.outcome == gaveWay:
 		l.countGivingWay(j)
 	case j.report.hadResult():
-		l.jobFailed(j, inferredFailure, failure{reason: ReasonResultLost, message: fmt.Sprintf("Job %s was deleted before its result was stored", j.jobName)})
-	case !l.history.excuse(j.attempt, l.now, &l.cfg):
-		l.jobFailed(j, inferredFailure, failure{reason: ReasonJobDeleted, message: fmt.Sprintf("Job %s is deleted each time before it gives a result; find out what deletes it", j.jobName)})
+		message := fmt.Sprintf("Job %s was deleted before its result was stored", j.jobName)
+		l.jobFailed(j, inferredFailure, failure{reason: ReasonResultLost, message: message, node: j.node})
+	default:
+		l.countInterruption(j)
 	}
 }
 
-// adopt ties j to a, unless it has an attempt, and counts any outcome that it already has.
-func (l *Limiter[K]) adopt(j *job[K], a *attempt[K]) {
-	if j.attempt != nil {
+// countShortage leaves a's key as it was, but for where it waits next. If the Job failed
+// outright, the wake is delayed, since the next may do so just as quickly.
+func (l *Limiter[K]) countShortage(a *attempt[K], s shortage, node string, failedOutright bool) {
+	r := l.recordFor(a)
+	if r == nil {
 		return
 	}
-	l.jobs.setAttempt(j, a)
-	switch f := j.uncounted; {
-	case j.outcome == success:
-		l.jobSucceeded(j)
-	case f != nil:
-		j.uncounted = nil
-		l.countFailure(a, *f, l.now)
-	case j.presence == gone:
-		l.countDeletion(j)
+	r.lacked = &lack{s, node, a.ticket}
+	if l.shared.probe == a { // it has shown nothing, so the next probe is another key
+		r.setbacks++
+	}
+	if failedOutright {
+		l.wakeAfterBackoff(r)
+	} else {
+		l.wakeToRetry(r)
 	}
 }
 
-func (l *Limiter[K]) newAttempt(key K, revision, group string) *attempt[K] {
-	l.serial++
-	a := &attempt[K]{key: key, revision: revision, group: strings.Clone(group), serial: l.serial}
-	if r := l.history.records[key]; r != nil && r.revision == revision {
-		a.prior, a.retry, a.patience = r, r.isRetry(), r.patience
+func (l *Limiter[K]) countGivingWay(j *job[K]) {
+	r := l.recordFor(j.attempt)
+	if r == nil {
+		return
 	}
-	return a
+	t := l.withSetback(r.withCause(j.stall.cause))
+	t.gaveWay, t.patience = t.gaveWay+1, doubled(j.stall.patience, 1, forever)
+	if l.setTally(r, t); !r.isHeld() {
+		l.setDue(r)
+	}
+	l.wakeToRetry(r)
 }
 
-func (l *Limiter[K]) jobSucceeded(j *job[K]) {
-	if j.attempt != nil {
-		l.history.succeed(j.attempt)
-	}
-}
-
-// jobFailed counts f, or replaces the cause if j's failure is already counted.
-func (l *Limiter[K]) jobFailed(j *job[K], as outcome, f failure) {
-	j.outcome = max(j.outcome, as)
-	switch {
-	case j.attempt == nil:
-		j.uncounted = &f
-	case !j.attempt.failed:
-		l.countFailure(j.attempt, f, l.now)
-	case l.history.amend(j.attempt, f, l.now, &l.cfg):
-		l.wakes = append(l.wakes, j.attempt.key)
+// wakeToRetry wakes r's key, unless the end of its hold or the freeing of its Job's name will.
+func (l *Limiter[K]) wakeToRetry(r *record[K]) {
+	if !r.isHeld() && l.nameWaiters[r.key] == nil {
+		l.wakes = append(l.wakes, r.key)
 	}
 }
 
-// countFailure wakes a key that it parks, so that the host can say that it has given up.
-func (l *Limiter[K]) countFailure(a *attempt[K], f failure, at time.Time) {
-	if !a.counted {
-		l.totals.Failures++
-	}
-	a.failed, a.counted = true, true
-	if l.history.fail(a, f, at, &l.cfg) {
-		l.wakes = append(l.wakes, a.key)
+// countInterruption is for a Job that someone else deleted. The key may start again at once, unless that keeps happening.
+func (l *Limiter[K]) countInterruption(j *job[K]) {
+	switch r := l.recordFor(j.attempt); {
+	case r == nil:
+	case r.interruptions < freeInterruptions:
+		r.interruptions++
+		l.wakeAfterBackoff(r)
+	default:
+		message := fmt.Sprintf("Job %s is deleted each time before it gives a result; find out what deletes it", j.jobName)
+		l.jobFailed(j, inferredFailure, failure{reason: ReasonJobDeleted, message: message, node: j.node})
 	}
 }

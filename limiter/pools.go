@@ -2,14 +2,13 @@ package limiter
 
 import "strings"
 
-// A pool is a node or a group: a set of scans that may have a cap of its own.
+// A pool is a set of scans that may have a cap of its own.
 type pool[K comparable] struct {
 	poolID
 	waiters int // the pool is dropped with its last
 	offers  int
-	// turns orders groups, lowest first: one number for first tries, and one for retries.
-	turns [2]uint64
-	heaps [classes]poolHeap[K]
+	turns   [tiers]uint64 // order groups, lowest first
+	heaps   [classes]*poolHeap[K]
 }
 
 type poolKind uint8
@@ -17,6 +16,8 @@ type poolKind uint8
 const (
 	nodePool poolKind = iota
 	groupPool
+	podQuotaPool // the scans of a namespace that hold a slot
+	jobQuotaPool // all of its Jobs, since a quota on Jobs counts finished ones too
 	poolKinds
 )
 
@@ -25,49 +26,49 @@ type poolID struct {
 	name string // empty for unpinned scans, and for those with no group
 }
 
-// poolNames is the node and the group that a scan counts against.
-type poolNames [poolKinds]string
+type (
+	nodeAndGroup [podQuotaPool]string
+	poolNames    [poolKinds]string // the pools that a scan counts against
+)
 
-func (p *pool[K]) turn(c class) *uint64 { return &p.turns[min(c, retry)] }
+func (ng nodeAndGroup) in(namespace string) poolNames {
+	return poolNames{ng[nodePool], ng[groupPool], namespace, namespace}
+}
 
 // A poolHeap has the buckets of one class that are filed under a pool.
 type poolHeap[K comparable] struct {
-	best    rank // of buckets[0]
+	rank // of buckets[0]
+	heapIndex
 	buckets minHeap[*bucket[K]]
-	index   int
 }
 
-func (h *poolHeap[K]) before(other *poolHeap[K]) bool { return h.best.before(other.best) }
-func (h *poolHeap[K]) heapIndex() *int                { return &h.index }
-
-// A bucket has the waiters of one class, node and group. A full node or group
+// A bucket has the waiters that share a class and all their pools. A full pool
 // blocks all of them, so they are passed over together.
 type bucket[K comparable] struct {
+	// rank is that of waiters[0]. Its turn is the group's as of the filing, or zero
+	// under the group itself, where all buckets share a turn.
+	rank
+	heapIndex
 	bucketID[K]
 	waiters    minHeap[*waiter[K]]
-	filedUnder *pool[K] // its node or its group
-	// best is the rank of waiters[0]. Under a node, its turn is the group's as of
-	// the filing. Under the group it is zero, as all buckets there share a turn.
-	best  rank
-	index int
+	filedUnder *pool[K]
 }
 
 type bucketID[K comparable] struct {
-	class       class
-	node, group *pool[K]
+	class class
+	pools [poolKinds]*pool[K]
 }
 
-func (b *bucket[K]) before(other *bucket[K]) bool { return b.best.before(other.best) }
-func (b *bucket[K]) heapIndex() *int              { return &b.index }
+func (id bucketID[K]) groupTurn() uint64 { return id.pools[groupPool].turns[id.class.tier()] }
 
 // rank orders waiters of one class: by priority, then by their group's turn, then by age.
 type rank struct {
 	priority int
-	turn     uint64 // of its group
+	turn     uint64
 	ticket   uint64 // the serial number of its first request, so lower is older
 }
 
-func (r rank) before(other rank) bool {
+func (r rank) precedes(other rank) bool {
 	switch {
 	case r.priority != other.priority:
 		return r.priority > other.priority
@@ -77,70 +78,65 @@ func (r rank) before(other rank) bool {
 	return r.ticket < other.ticket
 }
 
-// pools finds the best waiter whose node and group both have room, without
-// looking at those that are blocked.
+func (h *poolHeap[K]) before(other *poolHeap[K]) bool { return h.precedes(other.rank) }
+func (b *bucket[K]) before(other *bucket[K]) bool     { return b.precedes(other.rank) }
+func (w *waiter[K]) before(other *waiter[K]) bool     { return w.precedes(other.rank) }
+
+// pools finds the best waiter whose pools all have room, without looking at those
+// that are blocked. Waiters can be many thousands, and every call looks for the best.
 //
-// Each bucket is filed under either its node or its group, and only pools with
-// room are searched. A bucket that comes first, but whose other pool is full, is
-// filed under that one, and costs nothing more until that pool has room. So a
-// pool can fill or empty without a visit to each of its buckets.
+// Each bucket is filed under one of its pools, and only pools with room are searched.
+// A bucket that comes first, but has another pool that is full, is filed under that
+// one, and costs nothing more until that pool has room.
 type pools[K comparable] struct {
-	byID    map[poolID]*pool[K]
-	buckets map[bucketID[K]]*bucket[K]
-	open    [classes]minHeap[*poolHeap[K]] // of the pools with room
-	inLine  [classes]int
-	// room is how many more slots a pool could give if it had no offers.
-	room     func(poolID) int
+	byID     map[poolID]*pool[K]
+	buckets  map[bucketID[K]]*bucket[K]
+	open     [classes]minHeap[*poolHeap[K]] // of the pools with room
+	inLine   [classes]int
+	room     func(poolID) int // how many more slots a pool could give if it had no offers
 	lastTurn uint64
-	// version changes whenever the answer of best may have.
-	version uint64
 }
 
-// join counts a waiter in a pool. A new group takes the last turn.
-func (ps *pools[K]) join(id poolID) *pool[K] {
-	p := ps.byID[id]
-	if p == nil {
-		ps.lastTurn++
-		p = &pool[K]{poolID: poolID{id.kind, strings.Clone(id.name)}, turns: [2]uint64{ps.lastTurn, ps.lastTurn}}
-		ps.byID[p.poolID] = p
+// move takes w out of its pools, and into the named ones unless names is nil. A new group takes the last turn.
+func (ps *pools[K]) move(w *waiter[K], names *poolNames) {
+	for kind, old := range w.pools {
+		if names != nil {
+			id := poolID{poolKind(kind), names[kind]}
+			if ps.byID[id] == nil {
+				ps.lastTurn++
+				id.name = strings.Clone(id.name)
+				ps.byID[id] = &pool[K]{poolID: id, turns: [tiers]uint64{ps.lastTurn, ps.lastTurn, ps.lastTurn}}
+			}
+			w.pools[kind] = ps.byID[id]
+			w.pools[kind].waiters++
+		}
+		if old != nil {
+			if old.waiters--; old.waiters == 0 {
+				delete(ps.byID, old.poolID)
+			}
+		}
 	}
-	p.waiters++
-	return p
-}
-
-func (ps *pools[K]) leave(p *pool[K]) {
-	if p.waiters--; p.waiters == 0 {
-		delete(ps.byID, p.poolID)
-	}
-}
-
-// endTurn puts a group behind the others.
-func (ps *pools[K]) endTurn(group *pool[K], c class) {
-	ps.lastTurn++
-	*group.turn(c) = ps.lastTurn
-	ps.refreshAll(group)
 }
 
 // hasRoom reports whether p could give a slot beyond those on offer.
 func (ps *pools[K]) hasRoom(p *pool[K]) bool { return ps.room(p.poolID) > p.offers }
 
-// haveRoom is hasRoom for a node and a group that may have no waiter.
-func (ps *pools[K]) haveRoom(names poolNames) bool {
-	for kind := range poolKinds {
-		id := poolID{kind, names[kind]}
-		if p := ps.byID[id]; p != nil && !ps.hasRoom(p) || ps.room(id) <= 0 {
-			return false
+// firstFull returns one of the pools that has no room, or nil.
+func (ps *pools[K]) firstFull(among [poolKinds]*pool[K]) *pool[K] {
+	for _, p := range among {
+		if !ps.hasRoom(p) {
+			return p
 		}
 	}
-	return true
+	return nil
 }
 
-// addOffers counts n more slots as offered in a node and a group.
+// addOffers counts n more slots as offered in each of the named pools.
 func (ps *pools[K]) addOffers(names poolNames, n int) {
 	for kind := range poolKinds {
 		if p := ps.byID[poolID{kind, names[kind]}]; p != nil {
 			p.offers += n
-			ps.refreshAll(p)
+			ps.refresh(p)
 		}
 	}
 }
@@ -148,28 +144,19 @@ func (ps *pools[K]) addOffers(names poolNames, n int) {
 // roomChanged must follow every change to what room gives for id.
 func (ps *pools[K]) roomChanged(id poolID) {
 	if p := ps.byID[id]; p != nil {
-		ps.refreshAll(p)
-	}
-}
-
-func (ps *pools[K]) capsChanged() {
-	for _, p := range ps.byID {
-		ps.refreshAll(p)
+		ps.refresh(p)
 	}
 }
 
 // add puts w in line.
 func (ps *pools[K]) add(w *waiter[K]) {
-	id := bucketID[K]{w.class, w.node, w.group}
-	b := ps.buckets[id]
-	if b == nil {
-		b = &bucket[K]{bucketID: id}
-		ps.buckets[id] = b
+	if w.bucket = ps.buckets[w.bucketID]; w.bucket == nil {
+		w.bucket = &bucket[K]{bucketID: w.bucketID}
+		ps.buckets[w.bucketID] = w.bucket
 	}
-	w.bucket = b
-	b.waiters.put(w)
-	ps.inLine[b.class]++
-	ps.file(b)
+	w.bucket.waiters.put(w)
+	ps.inLine[w.class]++
+	ps.file(w.bucket)
 }
 
 // remove takes w out of line, if it is in line.
@@ -189,13 +176,13 @@ func (ps *pools[K]) remove(w *waiter[K]) {
 	delete(ps.buckets, b.bucketID)
 }
 
-// best returns the first waiter of a class whose node and group have room, or nil.
+// best returns the first waiter of a class whose pools all have room, or nil.
 func (ps *pools[K]) best(c class) *waiter[K] {
 	for len(ps.open[c]) > 0 {
 		first := ps.open[c][0]
 		b := first.buckets[0]
 		// Turns only grow, so an outdated one ranks a bucket too early and never too late.
-		if ps.hasRoom(b.node) && ps.hasRoom(b.group) && first.best.turn == *b.group.turn(c) {
+		if ps.firstFull(b.pools) == nil && first.turn == b.groupTurn() {
 			return b.waiters[0]
 		}
 		ps.file(b)
@@ -203,42 +190,42 @@ func (ps *pools[K]) best(c class) *waiter[K] {
 	return nil
 }
 
-// file ranks b under its node if that is full, and otherwise under its group.
+// file ranks b under a pool that is full, and otherwise under its group.
 func (ps *pools[K]) file(b *bucket[K]) {
-	under, best := b.group, b.waiters[0].rank
-	if !ps.hasRoom(b.node) {
-		under, best.turn = b.node, *b.group.turn(b.class)
+	under := ps.firstFull(b.pools)
+	if under == nil {
+		under = b.pools[groupPool]
 	}
 	if b.filedUnder != nil && b.filedUnder != under {
 		ps.unfile(b)
 	}
-	b.filedUnder, b.best = under, best
+	if b.filedUnder, b.rank = under, b.waiters[0].rank; under.kind != groupPool {
+		b.turn = b.groupTurn()
+	}
+	if under.heaps[b.class] == nil {
+		under.heaps[b.class] = &poolHeap[K]{}
+	}
 	under.heaps[b.class].buckets.put(b)
-	ps.refresh(under, b.class)
+	ps.refresh(under)
 }
 
 func (ps *pools[K]) unfile(b *bucket[K]) {
 	b.filedUnder.heaps[b.class].buckets.drop(b)
-	ps.refresh(b.filedUnder, b.class)
+	ps.refresh(b.filedUnder)
 }
 
-func (ps *pools[K]) refreshAll(p *pool[K]) {
-	for c := range classes {
-		ps.refresh(p, c)
+// refresh ranks p among the open pools of each class, or takes it out of them.
+func (ps *pools[K]) refresh(p *pool[K]) {
+	for c, h := range p.heaps {
+		switch {
+		case h == nil:
+		case len(h.buckets) == 0 || !ps.hasRoom(p):
+			ps.open[c].drop(h)
+		default:
+			if h.rank = h.buckets[0].rank; p.kind == groupPool {
+				h.turn = h.buckets[0].groupTurn()
+			}
+			ps.open[c].put(h)
+		}
 	}
-}
-
-// refresh ranks p among the open pools of a class, or takes it out of them.
-func (ps *pools[K]) refresh(p *pool[K], c class) {
-	ps.version++
-	h := &p.heaps[c]
-	if len(h.buckets) == 0 || !ps.hasRoom(p) {
-		ps.open[c].drop(h)
-		return
-	}
-	h.best = h.buckets[0].best
-	if p.kind == groupPool {
-		h.best.turn = *p.turn(c)
-	}
-	ps.open[c].put(h)
 }

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -13,156 +14,125 @@ const maxProbeGap = 2 * time.Minute
 // After each gap the best candidate is chosen and woken. Once it is admitted it is
 // the probe, until its Job ends. If it does not ask in time, the next is chosen.
 type probing[K comparable] struct {
-	begun  bool
-	probes int // admitted so far
+	turns  map[string]uint64 // when each group last had a key chosen; nil until probing has begun
+	probes int               // admitted so far
 	// lastStart and lastEnd are of the last probe, or else when the fault was noticed.
 	lastStart, lastEnd time.Time
 
-	chosen   *record[K] // the key that the next free slot is for
-	chosenAt time.Time
+	chosen      *record[K] // the key that the next free slot is for
+	chosenAt    time.Time
+	noCandidate bool // the last search found none, and nothing has happened since that could make one
 
 	probe     *attempt[K] // the one under way
 	probeName jobName
 }
 
-// A candidate is a record, ordered by fewest setbacks and then by oldest attempt.
-type candidate[K comparable] struct{ *record[K] }
-
-func (c candidate[K]) before(other candidate[K]) bool {
-	return cmp.Or(cmp.Compare(c.setbacks, other.setbacks), cmp.Compare(c.serial, other.serial)) < 0
-}
-
-func (c candidate[K]) heapIndex() *int { return &c.candidateIndex }
-
-// consider lets r's key be chosen as a probe, if it is a retry.
-func (f *sharedFault[K]) consider(r *record[K]) {
-	if r.isRetry() && r.candidateIndex == 0 {
-		f.candidates.put(candidate[K]{r})
-	}
-}
-
-// withdraw keeps r's key from being the probe until it asks or fails again.
-func (f *sharedFault[K]) withdraw(r *record[K]) {
-	f.candidates.drop(candidate[K]{r})
-	if f.chosen == r {
-		f.chosen = nil
-	}
-}
-
-// admitted notes an admission, which is the probe if its key was chosen.
-func (f *sharedFault[K]) admitted(a *attempt[K], name jobName, now time.Time) {
-	if f.chosen != nil && f.chosen.key == a.key {
-		f.withdraw(f.chosen)
-		f.probe, f.probeName, f.lastStart = a, name, now
-		f.probes++
+// withdraw ends r's turn, if it has been chosen.
+func (p *probing[K]) withdraw(r *record[K]) {
+	if p.chosen == r {
+		p.chosen = nil
 	}
 }
 
 // notSent keeps a probe whose create was never sent from doubling the gap.
-func (f *sharedFault[K]) notSent(a *attempt[K]) {
-	if f.probe == a {
-		f.probes--
+func (p *probing[K]) notSent(a *attempt[K]) {
+	if p.probe == a {
+		p.probes--
 	}
+}
+
+func (l *Limiter[K]) chosenWaiter() *waiter[K] {
+	if l.shared.chosen == nil {
+		return nil
+	}
+	return l.queue.waiters[l.shared.chosen.key]
 }
 
 // updateProbe notices that a probe has ended, and chooses the next when it is time.
 func (l *Limiter[K]) updateProbe() {
-	f := &l.history.shared
+	f := &l.shared
 	if !f.active() {
+		f.probing = probing[K]{}
 		return
 	}
-	if !f.begun {
-		f.begun, f.lastStart, f.lastEnd = true, l.now, l.now
-		l.queue.revokeRetries()
-	}
-	if f.probe != nil {
-		if l.underWay(f.probe, f.probeName) {
-			return
+	if f.turns == nil {
+		f.turns, f.lastStart, f.lastEnd = map[string]uint64{}, l.now, l.now
+		for _, w := range slices.Clone(l.queue.offers) {
+			if w.class.tier() == retries {
+				l.queue.backInLine(w)
+			}
 		}
+	}
+	if f.probe != nil && !l.probeUnderWay() {
 		f.probe, f.lastEnd = nil, l.now
 	}
-	if r := f.chosen; r != nil {
-		if !l.chosenDeadline().reached(l.now) {
-			return
-		}
-		f.withdraw(r)
-		r.setbacks++ // so that it does not come first again at once
+	if f.chosen != nil && l.reached(l.probeDeadline()) {
+		f.chosen.setbacks++ // so that it does not come first again at once
+		f.chosen = nil
 	}
-	for f.chosen == nil && len(f.candidates) > 0 && !l.now.Before(l.nextProbe()) {
-		r := f.candidates[0].record
-		switch w := l.queue.waiters[r.key]; {
-		case w == nil && r.hold == notHeld && l.now.Sub(r.wokenAt) < l.cfg.OfferTimeout.Duration: // it is about to ask
-		case w == nil && r.hold == notHeld:
-			f.withdraw(r)
-			continue
-		case w == nil, !w.inLine():
-			l.wakes = append(l.wakes, r.key)
-		}
-		f.chosen, f.chosenAt = r, l.now
+	if f.chosen == nil && l.reached(l.probeDeadline()) {
+		l.chooseProbe()
 	}
 }
 
-// underWay reports whether a holds a slot, or has a result that waits to be stored.
-func (l *Limiter[K]) underWay(a *attempt[K], name jobName) bool {
-	entry := l.names[name]
-	if entry == nil {
-		return false
-	}
-	return entry.reservation != nil && entry.reservation.attempt == a ||
-		entry.job != nil && entry.job.attempt == a && (entry.job.holdsSlot() || entry.job.report == toCollect)
-}
-
-// nextProbe is when the next probe may be chosen. While first tries wait, the gap
-// runs from the end of the last probe, or slow probes would never leave them its slot.
-func (l *Limiter[K]) nextProbe() time.Time {
-	f := &l.history.shared
-	from := f.lastStart
-	if l.queue.inLine[firstTry]+l.queue.offers.len > 0 { // with no probe chosen, only first tries hold offers
-		from = f.lastEnd
-	}
-	return from.Add(doubled(l.cfg.Backoff.Duration, f.probes, max(maxProbeGap, l.cfg.Backoff.Duration)))
-}
-
-// chosenDeadline is when the chosen key is passed over, because it does not ask
-// or because its node or group stays full.
-func (l *Limiter[K]) chosenDeadline() deadline {
-	f := &l.history.shared
-	switch w := l.queue.waiters[f.chosen.key]; {
-	case w == nil || !w.inLine() && !w.offered():
-		return deadline{at: f.chosenAt.Add(l.cfg.OfferTimeout.Duration), set: true}
-	case w.inLine() && !l.queue.fits(w):
-		return deadline{at: f.chosenAt.Add(maxProbeGap), set: true}
-	}
-	return deadline{}
-}
-
-// probeDeadline is when updateProbe next has work to do.
-func (l *Limiter[K]) probeDeadline() deadline {
-	switch f := &l.history.shared; {
-	case !f.active(), f.probe != nil:
-		return deadline{}
-	case f.chosen != nil:
-		return l.chosenDeadline()
-	default:
-		return deadline{at: l.nextProbe(), set: len(f.candidates) > 0}
-	}
-}
-
-// nextWaiter returns the waiter that the next free slot is for, or nil.
-func (l *Limiter[K]) nextWaiter() *waiter[K] {
-	f := &l.history.shared
-	if !f.active() {
-		return l.queue.next()
-	}
-	if f.chosen != nil {
-		if w := l.queue.waiters[f.chosen.key]; w != nil && w.inLine() && l.queue.fits(w) {
-			return w
+// chooseProbe reads every record, which is cheap enough once in each gap. Groups take turns.
+// Within one, the key with the fewest setbacks goes first, then the highest priority, and then
+// the key that failed last: its failure is the likeliest to have been the shared fault's.
+func (l *Limiter[K]) chooseProbe() {
+	f := &l.shared
+	var best *record[K]
+	for _, r := range l.records {
+		if l.couldProbe(r) && (best == nil || cmp.Or(
+			cmp.Compare(f.turns[r.group], f.turns[best.group]), cmp.Compare(r.setbacks, best.setbacks),
+			cmp.Compare(best.priority, r.priority), cmp.Compare(best.lastSetback, r.lastSetback)) < 0) {
+			best = r
 		}
 	}
-	return l.queue.best(firstTry)
+	if f.chosen, f.chosenAt, f.noCandidate = best, l.now, best == nil; best == nil {
+		return
+	}
+	f.turns[best.group] = l.nextSerial()
+	if w := l.chosenWaiter(); w == nil && best.isHeld() || w != nil && !w.inLine() {
+		l.wakes = append(l.wakes, best.key)
+	}
 }
 
-// heldBack reports whether a shared fault keeps w from any slot.
-func (f *sharedFault[K]) heldBack(w *waiter[K]) bool {
-	return f.active() && w.class != firstTry && (f.chosen == nil || f.chosen.key != w.key)
+// couldProbe reports whether r's key is a retry that awaits its wake, has just had it, or is in the queue.
+func (l *Limiter[K]) couldProbe(r *record[K]) bool {
+	if r.setbacks == 0 || r.isHeld() {
+		return r.setbacks > 0 && r.wake
+	}
+	if w := l.queue.waiters[r.key]; w != nil {
+		return w.class.tier() == retries
+	}
+	return r.justWoken && l.now.Sub(r.lastHeard) < l.cfg.OfferTimeout.Duration
+}
+
+// probeUnderWay reports whether the probe holds a slot, or has a result that waits to be stored.
+func (l *Limiter[K]) probeUnderWay() bool {
+	a, entry := l.shared.probe, l.names[l.shared.probeName]
+	return entry != nil && (entry.reservation != nil && entry.reservation.attempt == a ||
+		entry.job != nil && entry.job.attempt == a && (entry.job.holdsSlot() || entry.job.report == toCollect))
+}
+
+// probeDeadline is when the next probe may be chosen. Once one is, it is when that key is
+// passed over, because it does not ask or because one of its pools stays full.
+func (l *Limiter[K]) probeDeadline() time.Time {
+	f, w := &l.shared, l.chosenWaiter()
+	switch {
+	case !f.active(), f.probe != nil, f.noCandidate:
+	case f.chosen == nil:
+		// While first tries wait, the gap runs from the end of the last probe, or slow
+		// probes would never leave them its slot.
+		from := f.lastStart
+		if l.queue.inLine[firstTry]+len(l.queue.offers) > 0 {
+			from = f.lastEnd
+		}
+		return from.Add(doubled(l.cfg.Backoff.Duration, f.probes, max(maxProbeGap, l.cfg.Backoff.Duration)))
+	case w == nil || !w.inLine() && !w.offered:
+		return f.chosenAt.Add(l.cfg.OfferTimeout.Duration)
+	case w.inLine() && l.queue.firstFull(w.pools) != nil:
+		return f.chosenAt.Add(maxProbeGap)
+	}
+	return time.Time{}
 }

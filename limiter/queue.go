@@ -1,12 +1,16 @@
 package limiter
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 const (
 	// overdueAfter is how long a retry must have been due to be overdue.
 	overdueAfter = 10 * time.Minute
-	// overdueShare gives overdue retries one admission in this many.
-	overdueShare = 5
+	// share gives overdue retries one admission in this many, and spare scans likewise.
+	share = 5
 )
 
 // queue holds the keys that wait for a slot.
@@ -16,11 +20,9 @@ const (
 type queue[K comparable] struct {
 	pools[K]
 	waiters map[K]*waiter[K]
-	asked   expiryList[*waiter[K]] // every waiter, by when it last asked
-	offers  expiryList[*waiter[K]]
-	retries minHeap[agingRetry[K]] // those that are not yet overdue
-	// sinceOverdue counts the turns taken since an overdue retry had one.
-	sinceOverdue int
+	offers  []*waiter[K] // oldest first
+	// These count the slots given since an overdue retry had one, and since a spare scan did.
+	sinceOverdue, sinceSpare int
 }
 
 // class is the first thing that orders waiters.
@@ -30,191 +32,200 @@ const (
 	firstTry class = iota
 	retry
 	overdueRetry
+	pinnedSpare
+	unpinnedSpare
 	classes
 )
 
+// A tier joins the classes in which a group takes its turns together.
+type tier uint8
+
+const (
+	firstTries tier = iota
+	retries
+	spares
+	tiers
+)
+
+func (c class) tier() tier { return [classes]tier{firstTries, retries, retries, spares, spares}[c] }
+
 // A place is what a request says, or its key's history implies, of where it waits.
 type place struct {
-	rank
+	names     poolNames
 	class     class
-	overdueAt time.Time // for a retry
+	priority  int
+	ticket    uint64
+	overdueAt time.Time
 }
 
 type waiter[K comparable] struct {
-	place
-	key               K
-	node, group       *pool[K]
-	bucket            *bucket[K] // nil unless it is in line
-	index, agingIndex int
-	missedOffer       bool // it has let an offer lapse
-	asked, offer      link[*waiter[K]]
+	rank
+	bucketID[K]
+	timing[K]
+	key                           K
+	bucket                        *bucket[K] // nil unless it is in line
+	overdueAt, askedAt, offeredAt time.Time
+	heapIndex
+	offered, missedOffer bool
 }
 
-func (w *waiter[K]) before(other *waiter[K]) bool { return w.rank.before(other.rank) }
-func (w *waiter[K]) heapIndex() *int              { return &w.index }
-func (w *waiter[K]) offered() bool                { return w.offer.on != nil }
-func (w *waiter[K]) inLine() bool                 { return w.bucket != nil }
-func (w *waiter[K]) poolNames() poolNames         { return poolNames{w.node.name, w.group.name} }
+func (w *waiter[K]) inLine() bool { return w.bucket != nil }
 
-func (w *waiter[K]) rankWithTurn() rank {
-	return rank{priority: w.priority, turn: *w.group.turn(w.class), ticket: w.ticket}
+func (w *waiter[K]) poolNames() (names poolNames) {
+	for kind, p := range w.pools {
+		names[kind] = p.name
+	}
+	return names
 }
 
-// An agingRetry is a waiter, ordered by when it becomes overdue.
-type agingRetry[K comparable] struct{ *waiter[K] }
+func (w *waiter[K]) rankWithTurn() rank { return rank{w.priority, w.groupTurn(), w.ticket} }
 
-func (a agingRetry[K]) before(other agingRetry[K]) bool { return a.overdueAt.Before(other.overdueAt) }
-func (a agingRetry[K]) heapIndex() *int                 { return &a.agingIndex }
-
-// ask adds key at the given place. If key is already there it keeps its ticket.
-// It keeps its offer too, while its node and group are the same and have room,
-// unless it has turned from a first try into a retry.
-func (q *queue[K]) ask(key K, names poolNames, at place, now time.Time) *waiter[K] {
+// enqueue adds key at the given place. If key is already there it keeps its ticket. It keeps
+// its offer too, while its pools are the same and have room, unless it has moved to a later tier.
+func (l *Limiter[K]) enqueue(key K, at place) *waiter[K] {
+	q := &l.queue
 	w := q.waiters[key]
 	if w == nil {
-		w = &waiter[K]{key: key, place: at}
-		w.node, w.group = q.join(poolID{nodePool, names[nodePool]}), q.join(poolID{groupPool, names[groupPool]})
+		w = &waiter[K]{key: key, rank: rank{ticket: at.ticket}}
 		q.waiters[key] = w
+		q.move(w, &at.names)
 	}
-	q.asked.touch(&w.asked, w, now)
-	at.ticket = w.ticket
-
-	stays := w.poolNames() == names
+	if w.class != unpinnedSpare || at.class != unpinnedSpare { // whose wait runs from its first request
+		w.overdueAt = at.overdueAt
+	}
+	stays := w.poolNames() == at.names
+	overCap := func(p *pool[K]) bool { return q.room(p.poolID) <= 0 }
 	switch {
-	case stays && w.inLine() && w.place == at:
-	case stays && w.offered() && q.room(w.node.poolID) > 0 && q.room(w.group.poolID) > 0 && (w.class != firstTry || at.class == firstTry):
-		q.setPlace(w, at)
+	case stays && w.inLine() && w.class == at.class && w.priority == at.priority:
+	case stays && w.offered && at.class.tier() <= w.class.tier() && !slices.ContainsFunc(w.pools[:], overCap):
+		w.class, w.priority = at.class, at.priority
 	default:
 		q.stepOut(w)
-		if !stays {
-			node, group := w.node, w.group
-			w.node, w.group = q.join(poolID{nodePool, names[nodePool]}), q.join(poolID{groupPool, names[groupPool]})
-			q.leave(node)
-			q.leave(group)
-		}
-		q.setPlace(w, at)
+		q.move(w, &at.names)
+		w.class, w.priority = at.class, at.priority
 		q.add(w)
 	}
+	w.askedAt = l.now
+	l.schedule(w)
 	return w
 }
 
-// setPlace is for a waiter that is not in line.
-func (q *queue[K]) setPlace(w *waiter[K], at place) {
-	if w.place = at; at.class == retry {
-		q.retries.put(agingRetry[K]{w})
-	} else {
-		q.retries.drop(agingRetry[K]{w})
+// dequeue forgets key, and takes back its offer.
+func (l *Limiter[K]) dequeue(key K) {
+	if w := l.queue.waiters[key]; w != nil {
+		l.queue.stepOut(w)
+		l.queue.move(w, nil)
+		l.stopTimer(w)
+		delete(l.queue.waiters, key)
 	}
 }
 
 // stepOut takes w out of line, or takes back its offer.
 func (q *queue[K]) stepOut(w *waiter[K]) {
-	if w.offered() {
-		w.offer.unlink()
+	if w.offered {
+		at := slices.Index(q.offers, w)
+		q.offers, w.offered = slices.Delete(q.offers, at, at+1), false
 		q.addOffers(w.poolNames(), -1)
 	}
 	q.remove(w)
 }
 
-// dropKey forgets key, and takes back its offer.
-func (q *queue[K]) dropKey(key K) {
-	if w := q.waiters[key]; w != nil {
-		q.drop(w)
-	}
-}
-
-func (q *queue[K]) drop(w *waiter[K]) {
-	q.stepOut(w)
-	q.leave(w.node)
-	q.leave(w.group)
-	q.retries.drop(agingRetry[K]{w})
-	w.asked.unlink()
-	delete(q.waiters, w.key)
-}
-
-// next returns the waiter that the next free slot is for, or nil.
-func (q *queue[K]) next() *waiter[K] {
-	overdue := q.best(overdueRetry)
-	if overdue != nil && q.sinceOverdue >= overdueShare-1 {
-		return overdue
-	}
-	if w := q.best(firstTry); w != nil {
-		return w
-	}
-	if w := q.best(retry); w != nil && (overdue == nil || w.rankWithTurn().before(overdue.rankWithTurn())) {
-		return w
-	}
-	return overdue
-}
-
-// fits reports whether w's node and group have room for it.
-func (q *queue[K]) fits(w *waiter[K]) bool { return q.hasRoom(w.node) && q.hasRoom(w.group) }
-
-// offerTo holds a slot for w.
-func (q *queue[K]) offerTo(w *waiter[K], now time.Time) {
-	q.offers.touch(&w.offer, w, now)
-	q.addOffers(w.poolNames(), +1)
-	q.countTurn(w.group.name, w.class)
-	q.remove(w)
-}
-
-// countTurn notes that a slot has gone to a group and a class.
-func (q *queue[K]) countTurn(group string, c class) {
-	if p := q.byID[poolID{groupPool, group}]; p != nil {
-		q.endTurn(p, c)
-	}
-	if q.sinceOverdue = min(q.sinceOverdue+1, overdueShare); c == overdueRetry {
-		q.sinceOverdue = 0
-	}
-}
-
-// revoke puts a waiter that has an offer back in line.
-func (q *queue[K]) revoke(w *waiter[K]) {
+// backInLine takes back w's offer, or files it anew after a change of class.
+func (q *queue[K]) backInLine(w *waiter[K]) {
 	q.stepOut(w)
 	q.add(w)
 }
 
-func (q *queue[K]) revokeRetries() {
-	for k := q.offers.first; k != nil; {
-		w := k.item
-		if k = k.next; w.class != firstTry {
-			q.revoke(w)
+// dispatch offers each free slot to the best waiter that can use it, and takes
+// back the offers that a lower cap, a pause or someone else's Job has left no room for.
+func (l *Limiter[K]) dispatch() {
+	q := &l.queue
+	for len(q.offers) > 0 && l.freeSlots(0) < 0 {
+		q.backInLine(q.offers[len(q.offers)-1])
+	}
+	l.updateProbe()
+	for l.freeSlots(0) > 0 {
+		w := l.nextWaiter()
+		if w == nil {
+			return
 		}
+		q.lastTurn++
+		w.pools[groupPool].turns[w.class.tier()] = q.lastTurn
+		if q.sinceOverdue++; w.class == overdueRetry {
+			q.sinceOverdue = 0
+		}
+		if q.sinceSpare++; w.class.tier() == spares {
+			q.sinceSpare = 0
+		}
+		q.offers, w.offered, w.offeredAt = append(q.offers, w), true, l.now
+		q.addOffers(w.poolNames(), +1)
+		q.remove(w)
+		l.schedule(w)
+		l.wakes = append(l.wakes, w.key)
 	}
 }
 
-func (q *queue[K]) overdueDeadline() deadline {
-	if len(q.retries) == 0 {
-		return deadline{}
+// nextWaiter returns the waiter that the next free slot is for, or nil.
+func (l *Limiter[K]) nextWaiter() *waiter[K] {
+	retried, overdue := l.bestIn(retry), l.bestIn(overdueRetry)
+	if retried == nil || overdue != nil && overdue.rankWithTurn().precedes(retried.rankWithTurn()) {
+		retried = overdue
 	}
-	return deadline{at: q.retries[0].overdueAt, set: true}
+	spare := cmp.Or(l.bestIn(pinnedSpare), l.bestIn(unpinnedSpare))
+	// An unpinned Job with no room keeps its slot for a while, so it takes one from others only once it is overdue.
+	if w := l.bestIn(unpinnedSpare); w != nil && l.reached(w.overdueAt) {
+		spare = w
+	}
+	switch {
+	case retried != nil && l.shared.active(): // it is the probe
+		return retried
+	case overdue != nil && l.queue.sinceOverdue >= share-1:
+		return overdue
+	case spare != nil && l.queue.sinceSpare >= share-1 && (spare.class == pinnedSpare || l.reached(spare.overdueAt)):
+		return spare
+	}
+	return cmp.Or(l.bestIn(firstTry), retried, spare)
 }
 
-func (q *queue[K]) deadline(cfg *Config) deadline {
-	return earliest(q.offers.deadline(cfg.OfferTimeout.Duration), q.asked.deadline(cfg.WaiterTimeout.Duration), q.overdueDeadline())
+// bestIn returns the first waiter of a class that could take a free slot, or nil.
+func (l *Limiter[K]) bestIn(c class) *waiter[K] {
+	if c.tier() != retries || !l.shared.active() {
+		return l.queue.best(c)
+	}
+	if w := l.chosenWaiter(); w != nil && w.class == c && w.inLine() && l.queue.firstFull(w.pools) == nil {
+		return w
+	}
+	return nil
 }
 
-// expire ends old offers, drops silent waiters and marks retries as overdue. It
-// returns how many offers lapsed.
-func (q *queue[K]) expire(cfg *Config, now time.Time) (lapsed uint64) {
-	for q.offers.deadline(cfg.OfferTimeout.Duration).reached(now) {
-		w := q.offers.first.item
+func (w *waiter[K]) deadline(l *Limiter[K]) time.Time {
+	at := w.askedAt.Add(l.cfg.WaiterTimeout.Duration)
+	if w.offered {
+		at = earlier(at, w.offeredAt.Add(l.cfg.OfferTimeout.Duration))
+	}
+	if w.class == retry {
+		at = earlier(at, w.overdueAt)
+	}
+	return at
+}
+
+// expire ends an old offer, drops a silent waiter, and marks a retry as overdue.
+func (w *waiter[K]) expire(l *Limiter[K]) {
+	if w.offered && l.reached(w.offeredAt.Add(l.cfg.OfferTimeout.Duration)) {
 		w.missedOffer = true
-		q.stepOut(w)
-		lapsed++
+		l.queue.stepOut(w)
+		l.totals.ExpiredOffers++
 	}
-	for q.asked.deadline(cfg.WaiterTimeout.Duration).reached(now) {
-		q.drop(q.asked.first.item)
+	if l.reached(w.askedAt.Add(l.cfg.WaiterTimeout.Duration)) {
+		l.dequeue(w.key)
+		return
 	}
-	for q.overdueDeadline().reached(now) {
-		w := q.retries[0].waiter
-		q.retries.drop(agingRetry[K]{w})
+	if w.class == retry && l.reached(w.overdueAt) {
 		if w.class = overdueRetry; w.inLine() {
-			q.remove(w)
-			q.add(w)
+			l.queue.backInLine(w)
 		}
 	}
-	return lapsed
+	l.schedule(w)
 }
 
 // retryAfter is when w should ask again if no wake reaches it.
@@ -225,6 +236,6 @@ func (w *waiter[K]) retryAfter(cfg *Config) time.Duration {
 		// lapse, it may miss every one.
 		d = min(d, cfg.OfferTimeout.Duration/2)
 	}
-	// Spread out waiters that arrived together, by up to a fifth.
-	return max(d-d/320*time.Duration(w.ticket%64), time.Nanosecond)
+	// Spread out waiters that arrived together, by up to a fifth. Their tickets are evenly spaced, hence the prime.
+	return max(d-d/305*time.Duration(w.ticket%61), time.Nanosecond)
 }

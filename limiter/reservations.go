@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,44 +11,41 @@ import (
 
 // A reservation holds a slot from admission until the handler shows the Job.
 type reservation[K comparable] struct {
-	attempt    *attempt[K]
+	*attempt[K]
+	timing[K]
 	name       jobName
 	node       string
-	ticket     uint64
 	admittedAt time.Time
-	entry      *nameEntry[K] // nil once it holds nothing
+	// entry is nil once it holds nothing. It is still kept for a while if it is
+	// unanswered, since a late Created counts. since is when either state began.
+	entry *nameEntry[K]
+	since time.Time
 
 	answered  bool    // Created has been called
 	job       *job[K] // what was created, if its UID is known
 	createErr string  // the error of a create that may have worked
 	// mayHaveWorked says that the create returned no UID, and did not say AlreadyExists.
 	mayHaveWorked bool
+	// othersWorked says that another create worked within ReservationTimeout of this one.
+	othersWorked bool
 	// presumed is the Job that the handler showed before Created was called.
 	presumed *job[K]
 	// sawEarlier says that the handler has shown a Job of this name that is older than the admission.
 	sawEarlier bool
-
-	age link[*reservation[K]]
 }
 
-func (r *reservation[K]) poolNames() poolNames { return poolNames{r.node, r.attempt.group} }
+func (r *reservation[K]) nodeAndGroup() nodeAndGroup { return nodeAndGroup{r.node, r.group} }
 
 // isNewerThan reports whether j's creationTimestamp is before r's admission.
 func (r *reservation[K]) isNewerThan(j *job[K]) bool {
 	return j.created != 0 && j.created < r.admittedAt.Unix()
 }
 
-type reservations[K comparable] struct {
-	// unanswered has each admission that awaits its call to Created or Cancel.
-	unanswered map[K]*reservation[K]
-	holding    expiryList[*reservation[K]]
-	byKey      multiMap[K, *reservation[K]] // those in holding
-	// lapsed has the unanswered ones that hold nothing, because their Job has been
-	// seen or their time is up. A late Created still counts.
-	lapsed expiryList[*reservation[K]]
-	// lastCreate is when a create last worked, for any key.
-	lastCreate time.Time
-}
+// mayYetComeAfter reports whether r must keep its slot though j has been shown. That is
+// when the create returned no UID, and j is older than the admission. Either a lagging
+// informer shows an earlier Job and the new one is yet to come, or the API server's clock
+// is behind. Keeping the slot is safe in both cases.
+func (r *reservation[K]) mayYetComeAfter(j *job[K]) bool { return r.mayHaveWorked && r.isNewerThan(j) }
 
 // Created takes the result of the create that followed an admission of key.
 // Call it after every one, with what the client returned.
@@ -56,8 +54,9 @@ type reservations[K comparable] struct {
 // connection, AlreadyExists), the slot stays reserved until the handler shows
 // the Job, or ReservationTimeout passes. If the API server or a webhook refused it,
 // or it was never sent (a dial, DNS or certificate error), the slot is freed and the
-// key backs off. Either way the key is woken when it should try again, so the host
-// need not retry the error. An outage of the API server or of a webhook parks no key.
+// key backs off. If a quota refused it while other scans use that quota, the key keeps its
+// place instead. In each case the key is woken when it should try again, so the host
+// need not retry the error. An outage, a rate limit, a conflict or a 401 parks no key.
 //
 // Wrap err with %w or not at all: an error of unknown type holds the slot.
 //
@@ -65,35 +64,78 @@ type reservations[K comparable] struct {
 func (l *Limiter[K]) Created(key K, job *batchv1.Job, err error) {
 	l.lock()
 	defer l.unlock()
-	r := l.reservations.unanswered[key]
+	r := l.unanswered[key]
 	if r == nil {
 		return
 	}
-	delete(l.reservations.unanswered, key)
-	r.answered = true
-
 	if f, definite := definiteFailure(err); definite {
-		l.disown(r)
-		l.release(r)
-		if f.reason == ReasonCreateNotSent {
-			l.interval.undo(r.attempt.serial)
-			l.history.shared.notSent(r.attempt)
+		l.createFailed(r, f, err)
+		return
+	}
+	for other := range l.reservations {
+		if err == nil && other.answered && l.now.Sub(other.since) < l.cfg.ReservationTimeout.Duration {
+			other.othersWorked = true
 		}
-		l.countFailure(r.attempt, f, l.now)
+	}
+	delete(l.unanswered, key)
+	r.answered = true
+	if err == nil && job != nil && job.Name != "" && job.UID != "" {
+		l.awaitJob(r, job)
 		return
 	}
-	if err != nil {
-		r.createErr, r.mayHaveWorked = brief(err.Error()), !apierrors.IsAlreadyExists(err)
-		l.awaitAnyJob(r)
-		return
+	if r.mayHaveWorked, r.othersWorked = !apierrors.IsAlreadyExists(err), err == nil; err != nil {
+		r.createErr = brief(err.Error())
 	}
-	l.reservations.lastCreate = l.now
-	if job == nil || job.Name == "" || job.UID == "" {
-		r.mayHaveWorked = true
-		l.awaitAnyJob(r)
-		return
+	l.awaitAnyJob(r)
+}
+
+func (l *Limiter[K]) createFailed(r *reservation[K], f failure, err error) {
+	l.disown(r)
+	l.closeAdmission(r)
+	if f.reason == ReasonCreateNotSent {
+		l.shared.notSent(r.attempt)
+		if s := &l.slots; s.lastAttempt == r.serial {
+			s.lastAdmission = s.previousAdmission
+		}
 	}
-	l.awaitJob(r, job)
+	if refusedByQuota(err) {
+		if capped := l.learnQuota(jobQuotaPool, r.name, err.Error()); capped {
+			l.countShortage(r.attempt, overQuota, r.node, false)
+			return
+		}
+	}
+	l.countFailure(r.attempt, f, l.now)
+}
+
+// Reserved reports whether a slot is held for a Job of key that the handler has not
+// shown. After Created with an error, it says whether the create may have worked.
+func (l *Limiter[K]) Reserved(key K) bool {
+	l.lock()
+	defer l.unlock()
+	return l.reservationOf(key) != nil
+}
+
+// NotFound says that the API server does not have the Job that was created for key, or
+// may have been. That ends its reservation as ReservationTimeout would. Before Created,
+// or once the handler has shown the Job, it does nothing.
+func (l *Limiter[K]) NotFound(key K) {
+	l.lock()
+	defer l.unlock()
+	for r := range l.reservations {
+		if r.key == key && r.answered {
+			l.giveUp(r)
+		}
+	}
+}
+
+// reservationOf returns the newest reservation that holds a slot for key, or nil.
+func (l *Limiter[K]) reservationOf(key K) (newest *reservation[K]) {
+	for r := range l.reservations {
+		if r.key == key && (newest == nil || r.serial > newest.serial) {
+			newest = r
+		}
+	}
+	return newest
 }
 
 // awaitJob keeps r's slot until the handler shows obj itself.
@@ -102,13 +144,13 @@ func (l *Limiter[K]) awaitJob(r *reservation[K], obj *batchv1.Job) {
 		l.totals.OutOfScope++
 	}
 	j := l.expectJob(obj)
-	if f := &l.history.shared; f.probe == r.attempt {
+	if f := &l.shared; f.probe == r.attempt {
 		f.probeName = j.jobName
 	}
 	if r.presumed != j {
 		l.disown(r)
 	}
-	l.adopt(j, r.attempt)
+	l.tie(j, r.attempt)
 	if j.presence != unseen {
 		l.release(r)
 	} else {
@@ -116,11 +158,7 @@ func (l *Limiter[K]) awaitJob(r *reservation[K], obj *batchv1.Job) {
 			l.release(r)
 			r.name = j.jobName
 		}
-		r.job = j
-		l.jobs.markAbsent(j, unseen, l.now) // so that it is remembered for as long as r
-		if j.node != "" {
-			r.node = j.node
-		}
+		r.job, r.node = j, cmp.Or(j.node, r.node)
 		l.reserve(r)
 	}
 	l.jobChanged(j)
@@ -130,7 +168,9 @@ func (l *Limiter[K]) awaitJob(r *reservation[K], obj *batchv1.Job) {
 func (l *Limiter[K]) awaitAnyJob(r *reservation[K]) {
 	switch entry := l.names[r.name]; {
 	case entry != nil && entry.job != nil:
-		if l.adopt(entry.job, r.attempt); r.stillExpects(entry.job) {
+		l.tie(entry.job, r.attempt)
+		if r.mayYetComeAfter(entry.job) {
+			r.sawEarlier = true
 			l.reserve(r)
 		} else {
 			l.release(r)
@@ -149,20 +189,13 @@ func (l *Limiter[K]) claimReservation(entry *nameEntry[K]) {
 	if r == nil || !r.isFor(j) {
 		return
 	}
-	if l.adopt(j, r.attempt); !r.stillExpects(j) {
+	l.tie(j, r.attempt)
+	if r.mayYetComeAfter(j) {
+		r.sawEarlier = true
+	} else {
 		r.presumed = j
 		l.release(r)
 	}
-}
-
-// stillExpects reports whether r must keep its slot though j has been shown, and
-// notes it if so. That is when the create returned no UID, and j is older than the
-// admission. Either a lagging informer shows an earlier Job and the new one is yet
-// to come, or the API server's clock is behind. Keeping the slot is safe in both cases.
-func (r *reservation[K]) stillExpects(j *job[K]) bool {
-	earlier := r.mayHaveWorked && r.isNewerThan(j)
-	r.sawEarlier = r.sawEarlier || earlier
-	return earlier
 }
 
 func (r *reservation[K]) isFor(j *job[K]) bool {
@@ -180,8 +213,8 @@ func (r *reservation[K]) isFor(j *job[K]) bool {
 // disown detaches the Job that was presumed to come from this create, and did not.
 func (l *Limiter[K]) disown(r *reservation[K]) {
 	if r.presumed != nil && r.presumed.attempt == r.attempt {
-		l.jobs.setAttempt(r.presumed, nil)
-		r.attempt.failed, r.attempt.counted = false, false
+		l.setAttempt(r.presumed, nil)
+		r.failed, r.counted = false, false
 		l.jobChanged(r.presumed)
 	}
 	r.presumed = nil
@@ -199,79 +232,78 @@ func (l *Limiter[K]) reserve(r *reservation[K]) {
 		displaced.entry = nil
 		l.release(displaced)
 	}
-	l.reservations.byKey.add(r.attempt.key, r)
-	l.reservations.holding.touch(&r.age, r, l.now)
+	l.reservations.Insert(r)
+	r.since = l.now
+	l.schedule(r)
 	l.recount(entry)
 }
 
 // release frees r's slot, if it has one.
 func (l *Limiter[K]) release(r *reservation[K]) {
-	l.reservations.byKey.remove(r.attempt.key, r)
-	if r.answered {
-		r.age.unlink()
-	} else {
-		l.reservations.lapsed.touch(&r.age, r, l.now)
-	}
+	entry := r.entry
+	r.entry, r.since = nil, l.now
+	delete(l.reservations, r)
+	l.schedule(r)
 	if r.job != nil && r.job.presence == unseen {
-		l.finished.setBudget(r.job, noBudget)
+		l.setBudget(r.job, noBudget)
 	}
-	if entry := r.entry; entry != nil {
-		entry.reservation, r.entry = nil, nil
+	if entry != nil {
+		entry.reservation = nil
 		l.recount(entry)
 	}
+}
+
+// closeAdmission ends an admission that no Job has come of.
+func (l *Limiter[K]) closeAdmission(r *reservation[K]) {
+	delete(l.unanswered, r.key)
+	r.answered = true
+	l.release(r)
 }
 
 // abandon undoes an admission that no create has followed. r may be nil.
 func (l *Limiter[K]) abandon(r *reservation[K]) {
 	if r != nil {
-		delete(l.reservations.unanswered, r.attempt.key)
-		r.answered = true
-		l.release(r)
-		l.history.shared.notSent(r.attempt)
+		l.closeAdmission(r)
+		l.shared.notSent(r.attempt)
 	}
 }
 
-func (l *Limiter[K]) reservationDeadline() deadline {
-	if l.confirmedAbsence {
-		return deadline{}
+func (r *reservation[K]) deadline(l *Limiter[K]) time.Time {
+	switch {
+	case l.confirmedAbsence:
+	case r.entry != nil:
+		return r.since.Add(l.cfg.ReservationTimeout.Duration)
+	case !r.answered:
+		return r.since.Add(retention(&l.cfg))
 	}
-	return l.reservations.holding.deadline(l.cfg.ReservationTimeout.Duration)
+	return time.Time{}
 }
 
+func (r *reservation[K]) expire(l *Limiter[K]) {
+	if r.entry != nil {
+		l.giveUp(r)
+	} else {
+		l.abandon(r)
+	}
+}
+
+// giveUp frees the slot of a Job that did not appear, and counts its create as failed. The
+// backoff runs from the create, since the key has been waiting from then. An error counts
+// against the target only if another create worked at about that time.
 func (l *Limiter[K]) giveUp(r *reservation[K]) {
-	since := r.age.since
+	waited := min(l.now.Sub(r.since), l.cfg.ReservationTimeout.Duration)
 	l.totals.ExpiredReservations++
 	l.release(r)
-	if r.answered && !r.sawEarlier {
-		l.neverSeen(r, since)
+	if !r.answered || r.sawEarlier || r.failed || r.job != nil && r.job.outcome == success {
+		return
 	}
-}
-
-func (l *Limiter[K]) expireReservations() {
-	for l.reservationDeadline().reached(l.now) {
-		l.giveUp(l.reservations.holding.first.item)
+	if r.job != nil {
+		r.job.outcome = max(r.job.outcome, inferredFailure)
 	}
-	for l.reservations.lapsed.deadline(retention(&l.cfg)).reached(l.now) {
-		l.abandon(l.reservations.lapsed.first.item)
-	}
-}
-
-// neverSeen counts a create whose Job did not appear. The backoff runs from the
-// create, since the key has been waiting from then. An error counts against the
-// target only if another create has worked since.
-func (l *Limiter[K]) neverSeen(r *reservation[K], createdAt time.Time) {
-	advice := "check that the informer watches its namespace and labels"
+	advice := "check that the informer watches its namespace and labels, and that nothing deletes it"
 	if r.createErr != "" {
 		advice = "the create returned: " + r.createErr
 	}
-	f := failure{reason: ReasonJobNotSeen, message: brief(fmt.Sprintf("the informer did not show Job %s within %s; %s",
-		r.name, l.cfg.ReservationTimeout.Duration, advice))}
-	f.external = r.mayHaveWorked && l.reservations.lastCreate.Before(createdAt)
-	if j := r.job; j != nil {
-		if r.attempt.failed || j.outcome == success {
-			return
-		}
-		j.outcome = max(j.outcome, inferredFailure)
-	}
-	l.countFailure(r.attempt, f, createdAt)
+	message := fmt.Sprintf("the informer did not show Job %s within %s; %s", r.name, waited.Round(time.Millisecond), advice)
+	l.countFailure(r.attempt, failure{reason: ReasonJobNotSeen, message: brief(message), external: r.mayHaveWorked && !r.othersWorked}, l.now.Add(-waited))
 }

@@ -28,11 +28,14 @@ var (
 	errForbidden   = apierrors.NewForbidden(jobsResource, "scan", errors.New("denied by policy"))
 	errWebhookDown = apierrors.NewInternalError(errors.New(`failed calling webhook "validate.policy.example": connection refused`))
 	errQuota       = apierrors.NewForbidden(jobsResource, "scan", errors.New("exceeded quota: scans, requested: count/jobs.batch=1"))
+	errNoQuota     = apierrors.NewForbidden(jobsResource, "scan", errors.New("exceeded quota: scans, requested: count/jobs.batch=1, used: count/jobs.batch=0, limited: count/jobs.batch=0"))
 
 	running       = lifecycle.Status{Phase: lifecycle.Running, Action: lifecycle.Wait}
 	starting      = lifecycle.Status{Phase: lifecycle.Pending, Action: lifecycle.Wait, Reason: lifecycle.ReasonStarting}
 	unpullable    = stalledFor(lifecycle.ReasonImagePullFailed, lifecycle.FaultConfig)
 	unschedulable = stalledFor(lifecycle.ReasonUnschedulable, lifecycle.FaultCluster)
+	nodeIsFull    = lacking(unschedulable, lifecycle.ShortageNodeRoom)
+	clusterIsFull = lacking(unschedulable, lifecycle.ShortageClusterRoom)
 	stuck         = lifecycle.Status{Phase: lifecycle.Stuck, Action: lifecycle.Delete}
 	failed        = lifecycle.Status{Phase: lifecycle.Failed, Action: lifecycle.Delete}
 	keptBad       = lifecycle.Status{Phase: lifecycle.Failed, Action: lifecycle.Wait}
@@ -46,6 +49,11 @@ func stalledFor(reason lifecycle.Reason, fault lifecycle.Fault) lifecycle.Status
 		Phase: lifecycle.Pending, Action: lifecycle.Wait, Reason: reason, Fault: fault, Message: "the cluster says " + string(reason),
 		Containers: []lifecycle.ContainerStatus{{Name: "scan", Outcome: lifecycle.ContainerWaiting}},
 	}
+}
+
+func lacking(s lifecycle.Status, what lifecycle.Shortage) lifecycle.Status {
+	s.Lacks = what
+	return s
 }
 
 // afterGrace is what becomes of a stall that lasts.
@@ -66,20 +74,20 @@ type rig struct {
 	uids         int
 }
 
-func newRig(t *testing.T, cfg limiter.Config) *rig {
+func newRig(t *testing.T, cfg limiter.Config, opts ...limiter.Option) *rig {
 	t.Helper()
-	r := newUnsyncedRig(t, cfg)
+	r := newUnsyncedRig(t, cfg, opts...)
 	r.Open()
 	return r
 }
 
 // newUnsyncedRig also checks, when the test ends, that nothing outlives the Jobs.
-func newUnsyncedRig(t *testing.T, cfg limiter.Config) *rig {
+func newUnsyncedRig(t *testing.T, cfg limiter.Config, opts ...limiter.Option) *rig {
 	t.Helper()
 	r := &rig{t: t, clock: clocktesting.NewFakeClock(epoch)}
 	var err error
 	r.Limiter, err = limiter.New(cfg, func(key string) { r.wakes = append(r.wakes, key) },
-		limiter.WithClock(r.clock), limiter.WithSurplusWake(func() { r.surplusWakes++ }))
+		append(opts, limiter.WithClock(r.clock), limiter.WithSurplusWake(func() { r.surplusWakes++ }))...)
 	require.NoError(t, err)
 	r.SetJitter(func() float64 { return 0 })
 	shown := map[types.UID]*batchv1.Job{}

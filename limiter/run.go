@@ -63,26 +63,26 @@ func (l *Limiter[K]) setState(to state) {
 }
 
 // tick applies what is due, and returns when to do so again.
-func (l *Limiter[K]) tick() deadline {
+func (l *Limiter[K]) tick() time.Time {
 	l.lock()
 	defer l.unlock()
 	l.dispatch()
-	l.armed = l.deadline()
+	l.armed = l.nextDeadline()
 	return l.armed
 }
 
 // sleep returns at the deadline, or sooner if an earlier one arises or ctx ends.
-func (l *Limiter[K]) sleep(ctx context.Context, until deadline) {
+func (l *Limiter[K]) sleep(ctx context.Context, until time.Time) {
 	var fired <-chan time.Time
-	if until.set {
+	if !until.IsZero() {
 		now := l.clock.Now()
-		if until.reached(now) {
+		if !now.Before(until) {
 			return
 		}
-		timer := l.clock.NewTimer(until.at.Sub(now))
+		timer := l.clock.NewTimer(until.Sub(now))
 		defer timer.Stop()
 		// A clock that has jumped since it was read would make the timer late.
-		if after := l.clock.Now(); until.reached(after) || after.Sub(now) >= time.Millisecond {
+		if after := l.clock.Now(); !after.Before(until) || after.Sub(now) >= time.Millisecond {
 			return
 		}
 		fired = timer.C()

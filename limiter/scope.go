@@ -17,7 +17,11 @@ type scope struct {
 	namespaces sets.Set[string]
 }
 
+// newScope also validates the rest of cfg.
 func newScope(cfg Config) (scope, error) {
+	if err := cfg.Validate(); err != nil {
+		return scope{}, err
+	}
 	s := scope{selector: labels.Everything(), namespaces: sets.New(cfg.Namespaces...)}
 	if cfg.Selector != nil {
 		var err error

@@ -3,10 +3,7 @@ package limiter
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // sharedFaultKeys is how many keys must fail with no success between for the fault to count as shared.
@@ -15,89 +12,83 @@ const sharedFaultKeys = 10
 // sharedFault notices that every scan fails, as when the scanner or a registry
 // is broken. Retries are then held back, but for one probe at a time.
 type sharedFault[K comparable] struct {
-	// keys have failed or given way since the last success.
-	keys sets.Set[*record[K]]
-	// causes counts their reasons. The commonest is reason, with its latest message.
-	causes  map[Reason]int
-	reason  Reason
-	message string
-	// earlier has the keys of the last shared fault that a first try's success ended,
-	// less those that have failed since. A success among them shows that it is cured.
-	earlier sets.Set[*record[K]]
-	// candidates has the retries that could be the next probe, best first. One
-	// that has stopped asking is dropped only when it comes first.
-	candidates minHeap[candidate[K]]
+	// streak numbers the time since the last success. keys have failed or given way in it, for these causes.
+	streak uint32
+	keys   int
+	causes map[Reason]sharedCause
+	// suspect is the streak of the last shared fault that a first try's success ended, or zero.
+	// A success of one of its keys shows that the fault is cured.
+	suspect uint32
 	probing[K]
 }
 
-func (f *sharedFault[K]) active() bool { return len(f.keys) >= sharedFaultKeys }
-
-// add notes that r's key has just failed or given way.
-func (f *sharedFault[K]) add(r *record[K]) {
-	if f.keys == nil {
-		f.keys, f.causes = sets.Set[*record[K]]{}, map[Reason]int{}
-	}
-	f.keys.Insert(r)
-	f.earlier.Delete(r)
-	f.countCause(r)
-	f.candidates.put(candidate[K]{r})
+type sharedCause struct {
+	keys    int
+	message string // the latest
 }
 
-// amend notes that the cause of r's last failure has been corrected.
-func (f *sharedFault[K]) amend(r *record[K], was Reason) {
-	if f.keys.Has(r) {
-		f.causes[was]--
-		f.countCause(r)
-	}
-}
+func (f *sharedFault[K]) active() bool { return f.keys >= sharedFaultKeys }
 
-func (f *sharedFault[K]) countCause(r *record[K]) {
-	if f.causes[r.reason]++; f.causes[r.reason] >= f.causes[f.reason] {
-		f.reason, f.message = r.reason, r.message
+// count adds a key with the tally t, or with n = -1 takes it away.
+func (f *sharedFault[K]) count(t tally, n int) {
+	if t.streak != f.streak {
+		return
+	}
+	c := f.causes[t.reason]
+	if n > 0 {
+		c.message = t.message
+	}
+	f.keys, c.keys = f.keys+n, c.keys+n
+	if f.causes[t.reason] = c; c.keys == 0 {
+		delete(f.causes, t.reason)
 	}
 }
 
-func (f *sharedFault[K]) forget(r *record[K]) {
-	f.withdraw(r)
-	f.earlier.Delete(r)
-	switch delete(f.keys, r); {
-	case len(f.keys) == 0:
-		f.reset()
-	case !f.active():
-		f.probing = probing[K]{}
+func (f *sharedFault[K]) commonestCause() (reason Reason, message string) {
+	for other, c := range f.causes {
+		if cmp.Or(cmp.Compare(c.keys, f.causes[reason].keys), cmp.Compare(reason, other)) > 0 {
+			reason, message = other, c.message
+		}
 	}
+	return reason, message
 }
-
-func (f *sharedFault[K]) reset() { *f = sharedFault[K]{candidates: f.candidates, earlier: f.earlier} }
 
 func (f *sharedFault[K]) describe() string {
+	reason, message := f.commonestCause()
 	return fmt.Sprintf("%d targets have failed or given way since the last success, so retries go one at a time; the shared cause is %s: %s",
-		len(f.keys), f.reason, f.message)
+		f.keys, reason, message)
 }
 
 // endSharedFault takes in a success. a is nil if the Job's key is unknown.
 func (l *Limiter[K]) endSharedFault(a *attempt[K]) {
-	f := &l.history.shared
+	f := &l.shared
 	if f.active() {
-		f.earlier = f.keys
+		f.suspect = f.streak
 	}
 	// A first try's success does not show that what failed before works again.
-	if a != nil && a.retry && (f.active() || f.earlier.Has(l.history.records[a.key])) {
-		l.setAllDue(f.earlier)
-		f.earlier = nil
+	if a != nil && a.before != nil && a.before.setbacks > 0 && f.suspect != 0 {
+		if r := l.records[a.key]; f.active() || r != nil && r.streak == f.suspect {
+			l.releaseStreak(f.suspect)
+			f.suspect = 0
+		}
 	}
-	f.reset()
+	f.streak, f.keys, f.probing = f.streak+1, 0, probing[K]{}
+	clear(f.causes)
 }
 
-// setAllDue ends the backoff or parking of each record, and wakes the keys, oldest attempt first.
-func (l *Limiter[K]) setAllDue(records sets.Set[*record[K]]) {
-	for _, r := range slices.SortedFunc(maps.Keys(records), func(a, b *record[K]) int { return cmp.Compare(a.serial, b.serial) }) {
-		if r.hold == notHeld {
-			continue
+// releaseStreak makes the keys that last failed in a streak due, and wakes them, oldest attempt first.
+func (l *Limiter[K]) releaseStreak(streak uint32) {
+	var held []*record[K]
+	for _, r := range l.records {
+		if r.streak == streak && r.isHeld() {
+			held = append(held, r)
 		}
+	}
+	slices.SortFunc(held, func(a, b *record[K]) int { return cmp.Compare(a.serial, b.serial) })
+	for _, r := range held {
 		if r.wake {
 			l.wakes = append(l.wakes, r.key)
 		}
-		l.history.setDue(r, l.now, &l.cfg)
+		l.setDue(r)
 	}
 }

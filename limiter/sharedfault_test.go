@@ -16,12 +16,12 @@ var brokenScanner = lifecycle.Status{
 	Phase: lifecycle.Failed, Action: lifecycle.Delete, Reason: lifecycle.ReasonScanFailed, Message: "no database", Fault: lifecycle.FaultTarget, Retry: true,
 }
 
-// failTen makes k0 to k9 fail, in that order.
+// failTen makes k9 to k0 fail, so that k0 is the first probe.
 func (r *rig) failTen() {
 	r.t.Helper()
 	for i := range 10 {
 		require.Empty(r.t, r.Stats().SharedReason)
-		r.fail(fmt.Sprint("k", i), "", brokenScanner)
+		r.fail(fmt.Sprint("k", 9-i), "", brokenScanner)
 	}
 	r.wakes = nil
 }
@@ -44,6 +44,7 @@ func TestASharedFaultIsProbedAtGapsThatDouble(t *testing.T) {
 func TestTheProbeIsTheKeyWithFewestFailuresThatStillAsks(t *testing.T) {
 	r := newRig(t, limiter.Config{Backoff: duration(time.Minute), ParkAfter: 2})
 	r.fail("k0", "", brokenScanner)
+	r.Report(r.start("good", ""), collected)
 	r.passUntilDue("k0")
 	r.failTen()
 	r.Cancel("k1")
@@ -110,7 +111,7 @@ func TestWhatEndsASharedFault(t *testing.T) {
 			require.Empty(t, r.Stats().SharedReason)
 			require.Equal(t, tc.parked, r.Stats().Parked)
 			if tc.parked == 0 {
-				r.woken("k0", "k1", "k2", "k3", "k4", "k5", "k6", "k7", "k8", "k9")
+				r.woken("k0", "k9", "k8", "k7", "k6", "k5", "k4", "k3", "k2", "k1")
 				r.admit("k8", "")
 				r.admit("k9", "")
 			}
@@ -197,4 +198,30 @@ func TestAProbeWithAResultAndAFailedConditionShowsTheCure(t *testing.T) {
 	r.failures("k0", 1)
 	r.Report(job, collected)
 	require.Zero(t, r.Stats().Parked)
+}
+
+func TestTheOrderOfProbes(t *testing.T) {
+	r := newRig(t, limiter.Config{Max: 1, ParkAfter: 1})
+	requests := map[string]limiter.Request[string]{}
+	fail := func(req limiter.Request[string]) {
+		requests[req.Key] = req
+		require.True(t, r.Acquire(req).Admitted, req.Key)
+		r.Created(req.Key, nil, errForbidden)
+		r.wakes = nil
+	}
+	fail(requestIn("quiet", "quiet", ""))
+	urgent := request("urgent", "")
+	urgent.Priority = 1
+	fail(urgent)
+	r.givesWayAfter(r.stall("gave way", unpullable), 10*time.Second)
+	for i := range 6 {
+		fail(request(fmt.Sprint("k", i), ""))
+	}
+	fail(request("gave way", ""))
+	fail(request("last", ""))
+	for _, key := range []string{"urgent", "quiet", "last", "quiet", "k5", "quiet", "k4"} {
+		r.pass(2 * time.Minute)
+		r.woken(key)
+		fail(requests[key])
+	}
 }

@@ -36,6 +36,7 @@ type target struct {
 	limiter.Request[string]
 	// fault is asked each second until the target's Job starts. age is the Job's.
 	fault   func(age time.Duration) *fault
+	size    int // in a quota
 	creates int
 	askAt   time.Duration
 	doneAt  time.Duration // zero until it has a result
@@ -48,6 +49,8 @@ type simulatedJob struct {
 	fault            *fault
 	phase            lifecycle.Phase // as last reported
 	deleted          bool
+	podless          bool
+	deleteAt         time.Duration // once its result is stored
 }
 
 // A simulator is a cluster and a host in steps of one second. The host uses only
@@ -57,6 +60,12 @@ type simulator struct {
 	t    *testing.T
 	cfg  limiter.Config
 	scan time.Duration
+	// linger is how long a finished Job stays, and quota bounds the namespace "scans".
+	linger time.Duration
+	quota  *simulatedQuota
+	// concurrent has each second's admissions all made before any create returns.
+	concurrent bool
+	inFlight   []*target
 
 	clock   *clocktesting.FakeClock
 	now     time.Duration
@@ -102,7 +111,7 @@ func (s *simulator) restart() {
 // add submits n targets, which edit may change first.
 func (s *simulator) add(n int, edit func(*target)) []*target {
 	for range n {
-		tg := &target{Request: request(fmt.Sprint("t", len(s.order)), ""), fault: func(time.Duration) *fault { return nil }}
+		tg := &target{Request: request(fmt.Sprint("t", len(s.order)), ""), size: 1, fault: func(time.Duration) *fault { return nil }}
 		if edit != nil {
 			edit(tg)
 		}
@@ -170,10 +179,16 @@ func (s *simulator) step() {
 		}
 	}
 	delete(s.timers, s.now)
-	for i := 0; i < len(s.woken); i++ {
-		s.reconcile(s.targets[s.woken[i]])
+	for len(s.woken) > 0 {
+		for i := 0; i < len(s.woken); i++ {
+			s.reconcile(s.targets[s.woken[i]])
+		}
+		s.woken = s.woken[:0]
+		for _, tg := range s.inFlight {
+			s.create(tg)
+		}
+		s.inFlight = nil
 	}
-	s.woken = s.woken[:0]
 	if s.surplus {
 		s.surplus = false
 		for _, named := range s.lim.Surplus() {
@@ -182,7 +197,8 @@ func (s *simulator) step() {
 			j.deleted = true
 		}
 	}
-	if s.peak = max(s.peak, len(s.jobs)); s.peak > cmp.Or(s.cfg.Max, 10) {
+	unfinished := len(slices.DeleteFunc(slices.Clone(s.jobs), func(j *simulatedJob) bool { return j.deleteAt > 0 }))
+	if s.peak = max(s.peak, unfinished); s.peak > cmp.Or(s.cfg.Max, 10) {
 		s.t.Fatalf("%d Jobs at once", s.peak)
 	}
 	s.now += time.Second
@@ -199,13 +215,26 @@ func (s *simulator) reconcile(tg *target) {
 		s.timers[tg.askAt] = append(s.timers[tg.askAt], tg)
 		return
 	}
+	if !s.concurrent {
+		s.create(tg)
+	} else if !slices.Contains(s.inFlight, tg) {
+		s.inFlight = append(s.inFlight, tg)
+	}
+}
+
+func (s *simulator) create(tg *target) {
 	s.creates, tg.creates, tg.askAt, s.starts = s.creates+1, tg.creates+1, 0, append(s.starts, s.now)
 	f := tg.fault(0)
 	if f != nil && f.createErr != nil {
 		s.lim.Created(tg.Key, nil, f.createErr)
 		return
 	}
+	if err := s.quota.charge(jobCount, tg, s.now); err != nil {
+		s.lim.Created(tg.Key, nil, err)
+		return
+	}
 	j := &simulatedJob{Job: tg.Job.DeepCopy(), target: tg, created: s.now, started: s.now, fault: f}
+	j.podless = s.quota.charge(podCount, tg, s.now) != nil
 	j.UID, j.CreationTimestamp = types.UID(fmt.Sprint("uid-", s.creates)), metav1.NewTime(s.clock.Now())
 	s.lim.Created(tg.Key, j.Job, nil)
 	s.lim.Handler().OnAdd(j.Job, false)
@@ -214,11 +243,20 @@ func (s *simulator) reconcile(tg *target) {
 
 // advance reports any change in j, and says whether j is gone.
 func (s *simulator) advance(j *simulatedJob) (gone bool) {
-	if j.deleted {
-		s.lim.Handler().OnDelete(j.Job)
-		return true
+	if j.deleted || j.deleteAt > 0 {
+		if gone = s.now >= j.deleteAt; gone {
+			s.remove(j)
+		}
+		return gone
 	}
 	age := s.now - j.created
+	if j.podless {
+		err := s.quota.charge(podCount, j.target, s.now)
+		if j.podless, j.started = err != nil, s.now; j.podless {
+			s.report(j, podRefusedBy(err, age))
+			return false
+		}
+	}
 	if j.fault != nil && j.fault.grace > 0 && !j.fault.final {
 		j.fault, j.started = j.target.fault(age), s.now
 	}
@@ -228,6 +266,7 @@ func (s *simulator) advance(j *simulatedJob) (gone bool) {
 		s.lim.Report(j.Job, toCollect)
 		status, j.target.doneAt = collected, s.now
 		s.results++
+		s.quota.release(podCount, j.target, s.now)
 	case f == nil:
 	case f.grace > 0 && age > f.grace:
 		status = afterGrace(f.stall)
@@ -236,13 +275,25 @@ func (s *simulator) advance(j *simulatedJob) (gone bool) {
 	case s.now-j.started >= f.failsAfter:
 		status = f.failure
 	}
+	s.report(j, status)
+	if status.Action != lifecycle.Delete || j.deleted {
+		return false
+	}
+	if j.deleteAt = s.now + s.linger; s.linger == 0 {
+		s.remove(j)
+	}
+	return s.linger == 0
+}
+
+func (s *simulator) report(j *simulatedJob, status lifecycle.Status) {
 	if status.Phase != j.phase {
 		j.phase, j.deleted = status.Phase, status.Phase == lifecycle.Stuck
 		s.lim.Report(j.Job, status)
 	}
-	if status.Action == lifecycle.Delete && !j.deleted {
-		s.lim.Handler().OnDelete(j.Job)
-		return true
-	}
-	return false
+}
+
+func (s *simulator) remove(j *simulatedJob) {
+	s.quota.release(podCount, j.target, s.now)
+	s.quota.release(jobCount, j.target, s.now)
+	s.lim.Handler().OnDelete(j.Job)
 }

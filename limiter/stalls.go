@@ -2,193 +2,166 @@ package limiter
 
 import (
 	"cmp"
+	"iter"
 	"math"
-	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/scanjob/scanjob/lifecycle"
 )
 
-// A stall is kept for a Job from the first report of it as stalled until it starts.
-type stall struct {
-	state stallState
-	since time.Time // zero while it is not stalled
-	cause failure
-	// lasted is how long the Job had been stalled when each reason ended.
-	lasted map[Reason]time.Duration
-	// patience is how long the Job may stall before it gives way.
-	patience time.Duration
-	// inSurplus says that Surplus has returned the Job, so its deletion is a giving way.
-	inSurplus bool
-	index     int
-}
-
-type stallState uint8
-
 const (
-	notStalled    stallState = iota // it has recovered, or holds no slot
-	patient                         // its patience has not run out
-	outOfPatience                   // it has, but no first try needs its slot
-	named                           // a first try does, so Surplus names it
-	leaving                         // the host has deleted it, and it still holds its slot
-	stallStates
+	// sparePatience is how long a Job with no room keeps its slot from a spare scan, which may have none either.
+	sparePatience = 30 * time.Second
+	// unhurriedAfter is how many unpinned Jobs give way for lack of room before one does not.
+	// Otherwise, while first tries keep coming, none would wait long enough for an autoscaler.
+	unhurriedAfter = 10
+
+	forever = time.Duration(math.MaxInt64)
 )
 
-// stalls holds the Jobs that are stalled.
+// A stall is kept for a Job from the first report of it as stalled until it starts.
+type stall struct {
+	since time.Time // zero while it is not stalled
+	cause failure
+	lacks lifecycle.Shortage
+	// lasted is how long the Job had been stalled when each reason ended.
+	lasted map[Reason]time.Duration
+
+	unhurried bool // see unhurriedAfter
+	named     bool // Surplus names the Job
+	// inSurplus says that Surplus has returned the Job, so its deletion is a giving way.
+	// patience is what it had toward a first try then.
+	inSurplus bool
+	patience  time.Duration
+}
+
 type stalls[K comparable] struct {
-	// Both heaps are ordered by the end of the Job's patience.
-	patient   minHeap[stalledJob[K]]
-	impatient minHeap[stalledJob[K]] // out of patience, named or leaving
-	count     [stallStates]int
+	jobs sets.Set[*job[K]] // those that have a stall, hold a slot and have been shown; they are few
 	// learned has, for each reason, twice the longest stall that a Job has started after.
 	learned map[Reason]time.Duration
-	// version changes with any Job's state, and namedFor is what nameStalledJobs last saw.
-	version  uint64
-	namedFor namingInputs[K]
-	// grew says that a Job has been named, and the host has not been told.
-	grew bool
+	hurried int // unpinned Jobs that have given way for lack of room, since one was unhurried
 }
 
-type stalledJob[K comparable] struct{ *job[K] }
-
-func (s stalledJob[K]) patienceEnds() time.Time { return s.stall.since.Add(s.stall.patience) }
-func (s stalledJob[K]) heapIndex() *int         { return &s.stall.index }
-
-func (s stalledJob[K]) before(other stalledJob[K]) bool { return s.compare(other) < 0 }
-
-func (s stalledJob[K]) compare(other stalledJob[K]) int {
-	return cmp.Or(s.patienceEnds().Compare(other.patienceEnds()), compareNames(s.jobName, other.jobName))
+func (j *job[K]) isStalled() bool {
+	return j.stall != nil && !j.stall.since.IsZero() && j.phase == active && j.outcome < complete
 }
 
-// hasStarted reports whether any container of the Job runs or has a result.
-func hasStarted(s lifecycle.Status) bool {
-	return s.Phase == lifecycle.Running || s.Phase == lifecycle.Succeeded || slices.ContainsFunc(s.Containers, func(c lifecycle.ContainerStatus) bool {
-		return c.Outcome == lifecycle.ContainerRunning || c.Outcome == lifecycle.ContainerSucceeded
-	})
+func (j *job[K]) isPodless() bool {
+	return j != nil && j.stall != nil && j.stall.lacks == lifecycle.ShortageQuota
 }
 
 // reportStall takes in what s says of j's stall. The caller must then recount j's name.
 func (l *Limiter[K]) reportStall(j *job[K], s lifecycle.Status) {
-	started := hasStarted(s)
-	stalled := s.Phase == lifecycle.Pending && s.Fault != "" && !started
-	if s.Phase == lifecycle.Deleting || j.outcome >= reportedFailure || j.stall == nil && !stalled {
+	stalled := s.Stalled() && !s.Started()
+	if j.stall == nil && !stalled {
 		return
 	}
 	if j.stall == nil {
 		j.stall = &stall{lasted: map[Reason]time.Duration{}}
 	}
 	st := j.stall
-	if !st.since.IsZero() {
+	if !st.since.IsZero() && st.lacks != lifecycle.ShortageNodeRoom { // a pinned scan starts by luck, which teaches nothing
 		st.lasted[st.cause.reason] = max(st.lasted[st.cause.reason], l.now.Sub(st.since))
 	}
-	if stalled {
-		st.since = cmp.Or(st.since, l.now)
-		st.cause = failureOf(j.node, s)
-		st.cause.avoidNode = s.Fault == lifecycle.FaultNode
-		return
-	}
-	l.stalls.setState(j, notStalled)
-	st.since = time.Time{}
-	if started {
+	switch st.lacks = s.Lacks; {
+	case stalled:
+		st.since, st.cause = cmp.Or(st.since, l.now), failureOf(j.node, s)
+		if st.lacks == lifecycle.ShortageClusterRoom && l.stalls.hurried >= unhurriedAfter && !l.anyUnhurried() {
+			st.unhurried, l.stalls.hurried = true, 0
+		}
+	case s.Started():
 		j.stall = nil
-		l.learnPatience(st.lasted)
+		for reason, d := range st.lasted {
+			l.stalls.learned[reason] = max(l.stalls.learned[reason], doubled(d, 1, forever))
+		}
+	default:
+		st.since, st.named = time.Time{}, false
 	}
 }
 
-// learnPatience notes that stalls of these lengths can end in a start.
-func (l *Limiter[K]) learnPatience(lasted map[Reason]time.Duration) {
-	matters := false
-	for reason, d := range lasted {
-		if patience := twice(d); patience > l.stalls.learned[reason] {
-			l.stalls.learned[reason] = patience
-			matters = matters || patience > l.cfg.GiveWayAfter.Duration
+func (l *Limiter[K]) anyUnhurried() bool {
+	for j := range l.stalls.jobs {
+		if j.isStalled() && j.stall.unhurried {
+			return true
 		}
 	}
-	if matters {
-		l.reviewStalls()
-	}
+	return false
 }
 
-// unlearnPatience notes that a Job has gone Stuck for reason.
-func (l *Limiter[K]) unlearnPatience(reason Reason) {
-	if _, ok := l.stalls.learned[reason]; ok {
-		delete(l.stalls.learned, reason)
-		l.reviewStalls()
-	}
-}
-
-func twice(d time.Duration) time.Duration { return doubled(d, 1, math.MaxInt64) }
-
-func (l *Limiter[K]) reviewStalls() {
-	for _, s := range slices.Concat(l.stalls.patient, l.stalls.impatient) {
-		l.reviewStall(s.job)
-	}
-}
-
-// reviewStall derives the state of j's stall from all else that is known of j.
+// reviewStall must follow every change to j.
 func (l *Limiter[K]) reviewStall(j *job[K]) {
-	st := j.stall
-	if st == nil {
-		return
-	}
-	if st.inSurplus && j.presence >= deleting && j.outcome < complete {
+	if j.stall != nil && j.stall.inSurplus && j.presence >= deleting && j.outcome < complete {
 		j.outcome = gaveWay
 	}
-	state := notStalled
+	if j.stall != nil && j.holdsSlot() && (j.presence == present || j.presence == deleting) {
+		l.stalls.jobs.Insert(j)
+	} else {
+		delete(l.stalls.jobs, j)
+	}
+}
+
+// patience is how long j may stall while a waiter of the given class could use its slot.
+func (l *Limiter[K]) patience(j *job[K], toward class) time.Duration {
+	onFullNode, inFullCluster := j.stall.lacks == lifecycle.ShortageNodeRoom, j.stall.lacks == lifecycle.ShortageClusterRoom
 	switch {
-	case !j.holdsSlot(), j.presence == unseen, j.presence == gone:
-	case j.outcome == gaveWay:
-		state = leaving
-	case st.since.IsZero(), j.phase != active, j.outcome >= complete:
-	default:
-		st.patience = max(l.cfg.GiveWayAfter.Duration, l.stalls.learned[st.cause.reason])
-		if j.attempt != nil {
-			st.patience = max(st.patience, j.attempt.patience)
+	case onFullNode && toward.tier() != spares:
+		return 0
+	case onFullNode:
+		return sparePatience
+	case j.attempt != nil && j.attempt == l.shared.probe:
+		return forever
+	case inFullCluster && toward == pinnedSpare:
+		return sparePatience
+	case inFullCluster && j.stall.unhurried:
+		return forever
+	case toward == firstTry, inFullCluster && toward.tier() == retries:
+		patience := max(l.cfg.GiveWayAfter.Duration, l.stalls.learned[j.stall.cause.reason])
+		if j.attempt != nil && j.attempt.before != nil {
+			return max(patience, j.attempt.before.patience)
 		}
-		if state = patient; l.now.Sub(st.since) >= st.patience {
-			state = max(st.state, outOfPatience)
+		return patience
+	}
+	return forever
+}
+
+// patienceEnds yields when each stalled Job's patience ends toward each class that has a waiter.
+func (l *Limiter[K]) patienceEnds() iter.Seq2[*job[K], time.Time] {
+	return func(yield func(*job[K], time.Time) bool) {
+		for j := range l.stalls.jobs {
+			for c := range classes {
+				if l.queue.inLine[c] == 0 || !j.isStalled() {
+					continue
+				}
+				if patience := l.patience(j, c); patience != forever && !yield(j, j.stall.since.Add(patience)) {
+					return
+				}
+			}
 		}
 	}
-	l.stalls.setState(j, state)
 }
 
-func (t *stalls[K]) setState(j *job[K], to stallState) {
-	from := j.stall.state
-	if h := t.heapFor(from); h != nil && h != t.heapFor(to) {
-		h.drop(stalledJob[K]{j})
+// anyStallIsPressed reports whether a Job that is not yet named may have to give way.
+func (l *Limiter[K]) anyStallIsPressed() bool {
+	for j, end := range l.patienceEnds() {
+		if !j.stall.named && l.reached(end) {
+			return true
+		}
 	}
-	if h := t.heapFor(to); h != nil {
-		h.put(stalledJob[K]{j})
+	for j := range l.stalls.jobs {
+		if !j.stall.named && j.isStalled() && j.shortage == overQuota {
+			return true
+		}
 	}
-	if from >= outOfPatience || to >= outOfPatience {
-		t.version++
-	}
-	t.count[from]--
-	t.count[to]++
-	t.grew = t.grew || to == named && from != named
-	j.stall.state = to
+	return false
 }
 
-func (t *stalls[K]) heapFor(state stallState) *minHeap[stalledJob[K]] {
-	switch state {
-	case notStalled:
-		return nil
-	case patient:
-		return &t.patient
-	default:
-		return &t.impatient
+func (l *Limiter[K]) stallDeadline() (next time.Time) {
+	for _, end := range l.patienceEnds() {
+		if !l.reached(end) {
+			next = earlier(next, end)
+		}
 	}
-}
-
-func (t *stalls[K]) deadline() deadline {
-	if len(t.patient) == 0 {
-		return deadline{}
-	}
-	return deadline{at: t.patient[0].patienceEnds(), set: true}
-}
-
-func (l *Limiter[K]) expireStalls() {
-	for l.stalls.deadline().reached(l.now) {
-		l.stalls.setState(l.stalls.patient[0].job, outOfPatience)
-	}
+	return next
 }

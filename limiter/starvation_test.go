@@ -21,9 +21,11 @@ func failsWith(reason lifecycle.Reason, fault lifecycle.Fault, retry bool) lifec
 }
 
 var (
-	noImage    = &fault{stall: unpullable, grace: 3 * time.Minute}
-	noCapacity = &fault{stall: unschedulable, grace: 5 * time.Minute}
-	scanFails  = &fault{failure: failsWith(lifecycle.ReasonScanFailed, lifecycle.FaultTarget, true), failsAfter: 2 * time.Second}
+	noImage     = &fault{stall: unpullable, grace: 3 * time.Minute}
+	noCapacity  = &fault{stall: unschedulable, grace: 5 * time.Minute}
+	fullNode    = &fault{stall: nodeIsFull, grace: 5 * time.Minute}
+	fullCluster = &fault{stall: clusterIsFull, grace: 5 * time.Minute}
+	scanFails   = &fault{failure: failsWith(lifecycle.ReasonScanFailed, lifecycle.FaultTarget, true), failsAfter: 2 * time.Second}
 
 	// stalls have lifecycle's default graces.
 	stalls = map[string]*fault{
@@ -181,24 +183,33 @@ func TestAKeyThatFailedOnceIsNotLeftToTheEnd(t *testing.T) {
 	}, stalls, failures)
 }
 
-func TestEveryPodWaitsForAnAutoscaler(t *testing.T) {
+// forEachShortage runs test with a report that says that room is lacking, and with one that only says Unschedulable.
+func forEachShortage(t *testing.T, test func(*testing.T, *fault)) {
+	forEachFault(t, test, map[string]*fault{"unschedulable": noCapacity, "no room": fullCluster})
+}
+
+func TestEveryPodWaitsForAnAutoscaler(t *testing.T) { forEachShortage(t, everyPodWaitsForAnAutoscaler) }
+
+func everyPodWaitsForAnAutoscaler(t *testing.T, f *fault) {
 	for _, tc := range []struct {
 		targets int
 		wait    time.Duration
 	}{{100, 3 * time.Minute}, {100, time.Minute}, {100, 8 * time.Minute}, {20, 3 * time.Minute}, {400, 3 * time.Minute}} {
 		t.Run(fmt.Sprintf("%d targets for %s", tc.targets, tc.wait), func(t *testing.T) {
 			s := newSimulator(t, limiter.Config{})
-			_, last := s.finish(s.add(tc.targets, s.until(tc.wait, noCapacity)))
+			_, last := s.finish(s.add(tc.targets, s.until(tc.wait, f)))
 			atMost(t, "the last result", last, tc.wait+time.Duration(tc.targets)*s.scan/10+3*time.Minute)
 			atMost(t, "creates", s.creates, 2*tc.targets+20)
 		})
 	}
 }
 
-func TestEveryScanStallsAndThenRuns(t *testing.T) {
+func TestEveryScanStallsAndThenRuns(t *testing.T) { forEachShortage(t, everyScanStallsAndThenRuns) }
+
+func everyScanStallsAndThenRuns(t *testing.T, f *fault) {
 	t.Run("100 targets", func(t *testing.T) {
 		s := newSimulator(t, limiter.Config{})
-		_, last := s.finish(s.add(100, slowToStart(25*time.Second, noCapacity)))
+		_, last := s.finish(s.add(100, slowToStart(25*time.Second, f)))
 		atMost(t, "the last result", last, 880*time.Second)
 	})
 	for name, tc := range map[string]struct {
@@ -215,7 +226,7 @@ func TestEveryScanStallsAndThenRuns(t *testing.T) {
 			results := func(giveWayAfter time.Duration) int {
 				tc.cfg.GiveWayAfter = duration(giveWayAfter)
 				s := newSimulator(t, tc.cfg)
-				slow := func(tg *target) { slowToStart(tc.stall, noCapacity)(tg); tg.Group = "all" }
+				slow := func(tg *target) { slowToStart(tc.stall, f)(tg); tg.Group = "all" }
 				s.add(tc.targets, slow)
 				s.everySecond = func() {
 					if tc.targets == 0 && s.now%time.Minute == 0 {

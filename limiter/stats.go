@@ -1,10 +1,5 @@
 package limiter
 
-import (
-	"slices"
-	"time"
-)
-
 // Stats is a snapshot for metrics. The int fields are gauges, and the uint64
 // fields are counters that start at zero with the limiter.
 type Stats struct {
@@ -51,62 +46,16 @@ func (l *Limiter[K]) Stats() Stats {
 	l.lock()
 	defer l.unlock()
 	l.dispatch()
-	l.nameStalledJobs()
 	s := l.totals
 	s.Max = l.cfg.Max
-	s.Running, s.Reserved, s.Offered = l.slots.running, l.slots.reserved, l.queue.offers.len
+	s.Running, s.Reserved, s.Offered = l.slots.running, l.slots.reserved, len(l.queue.offers)
 	s.Waiting = len(l.queue.waiters) - s.Offered
-	s.Uncollected = l.finished.uncollected
-	s.Kept, s.Surplus = len(l.finished.kept)+len(l.finished.unwanted), l.finished.surplus(&l.cfg)+l.stalls.count[named]
-	s.BackingOff, s.Parked = l.history.held[backingOff], l.history.held[parked]
-	if f := &l.history.shared; f.active() {
-		s.SharedReason, s.SharedMessage = f.reason, f.message
+	s.Uncollected = len(l.budgets[uncollectedBudget])
+	s.Kept = len(l.budgets[keptBudget]) + len(l.budgets[unwantedBudget])
+	s.Surplus = len(l.budgets[unwantedBudget]) + l.keptOverBudget() + len(l.nameStalledJobs())
+	s.BackingOff, s.Parked = l.held[backingOff], l.held[parked]
+	if l.shared.active() {
+		s.SharedReason, s.SharedMessage = l.shared.commonestCause()
 	}
 	return s
-}
-
-// History is what is known of one key's failures, and of its Jobs that gave way. It
-// is zero if there are none.
-type History struct {
-	// Failures counts those since the last success or new revision. A create or
-	// a pod that met a quota, a rate limit or an outage delays the key, but is not counted.
-	Failures int
-	// GaveWay counts its Jobs that gave way in that time. That is no failure.
-	GaveWay int
-	// Parked says that the limiter has given up on the key until Due.
-	Parked bool
-	// Due is when the key's backoff or parking ends, or ended. A key that is woken
-	// to probe a shared fault is due early, and is not parked while it has that turn.
-	Due time.Time
-	// Avoid has the nodes where it failed lately, oldest first. It suits
-	// placement.Target.Avoid.
-	Avoid []string
-	// Reason and Message give the last cause. The reason is one of this package's
-	// causes or, for a stall or a reported failure, the lifecycle.Reason.
-	Reason  Reason
-	Message string
-}
-
-// History returns what is known of key's failures.
-func (l *Limiter[K]) History(key K) History {
-	l.lock()
-	defer l.unlock()
-	r := l.history.records[key]
-	if r == nil || r.reason == "" {
-		return History{}
-	}
-	h := History{
-		Failures: r.failures,
-		GaveWay:  r.gaveWay,
-		Parked:   r.hold == parked,
-		Due:      r.due,
-		Avoid:    slices.Clone(r.avoid),
-		Reason:   r.reason,
-		Message:  r.message,
-	}
-	// A host may consult History first, and not ask for a key that is held.
-	if f := &l.history.shared; f.chosen == r && r.hold != notHeld {
-		h.Parked, h.Due = false, f.chosenAt
-	}
-	return h
 }

@@ -30,6 +30,7 @@ const (
 	ReasonFull        Reason = "Full"        // Max is reached
 	ReasonNodeFull    Reason = "NodeFull"    // MaxPerNode is reached on the Job's node
 	ReasonGroupFull   Reason = "GroupFull"   // MaxPerGroup is reached in the request's group
+	ReasonQuotaFull   Reason = "QuotaFull"   // as many scans use the namespace's ResourceQuota as it has been seen to allow
 	ReasonTooSoon     Reason = "TooSoon"     // MinInterval has not passed since the last admission
 	ReasonSharedFault Reason = "SharedFault" // this is a retry, and every scan fails, so retries go one at a time
 )
@@ -68,24 +69,33 @@ func refuse(reason Reason, message string) Verdict {
 // refuseWaiter names the first thing between w and a slot.
 func (l *Limiter[K]) refuseWaiter(w *waiter[K]) Verdict {
 	v := Verdict{RetryAfter: w.retryAfter(&l.cfg)}
+	var quota *quotaCap[K]
+	for _, p := range w.pools[podQuotaPool:] {
+		if !l.queue.hasRoom(p) {
+			quota = l.quotas[p.poolID]
+		}
+	}
 	switch {
 	case l.state != running:
 		v.Reason, v.Message = ReasonNotSynced, "existing Jobs are not yet counted; admission starts once Run has seen the informer sync"
 	case l.cfg.Paused:
 		v.Reason, v.Message = ReasonPaused, "scanning is paused; unset paused in the limiter's config to go on"
-	case l.finished.uncollected >= l.cfg.MaxUncollected:
+	case l.tooManyUncollected() && (!l.slots.admitOne || len(l.queue.offers) > 0):
 		v.Reason, v.Message = ReasonUncollected, fmt.Sprintf(
 			"%d results wait to be stored, and maxUncollected is %d; scans go on when some are stored or time out",
-			l.finished.uncollected, l.cfg.MaxUncollected)
-	case l.history.shared.heldBack(w):
-		v.Reason, v.Message = ReasonSharedFault, l.history.shared.describe()
-	case l.slots.used()+l.queue.offers.len >= l.cfg.Max:
+			len(l.budgets[uncollectedBudget]), l.cfg.MaxUncollected)
+	case l.shared.active() && w.class.tier() == retries && w != l.chosenWaiter():
+		v.Reason, v.Message = ReasonSharedFault, l.shared.describe()
+	case quota != nil:
+		v.Reason, v.Message = ReasonQuotaFull, text.Line(fmt.Sprintf(
+			"a quota in namespace %q has no room until another scan has left: %s", quota.pool.name, quota.words), text.MaxMessage)
+	case l.slots.used()+len(l.queue.offers) >= l.cfg.Max:
 		v.Reason, v.Message = ReasonFull, fmt.Sprintf("no slot is free: %d running and %d about to start (max is %d)",
-			l.slots.running, l.slots.reserved+l.queue.offers.len, l.cfg.Max)
-	case !l.queue.hasRoom(w.node):
-		v.Reason, v.Message = ReasonNodeFull, fmt.Sprintf("node %q has no free slot (maxPerNode is %d)", w.node.name, l.cfg.MaxPerNode)
-	case !l.queue.hasRoom(w.group):
-		v.Reason, v.Message = ReasonGroupFull, text.Line(fmt.Sprintf("group %q has no free slot (maxPerGroup is %d)", w.group.name, l.cfg.MaxPerGroup), text.MaxMessage)
+			l.slots.running, l.slots.reserved+len(l.queue.offers), l.cfg.Max)
+	case !l.queue.hasRoom(w.pools[nodePool]):
+		v.Reason, v.Message = ReasonNodeFull, fmt.Sprintf("node %q has no free slot (maxPerNode is %d)", w.pools[nodePool].name, l.cfg.MaxPerNode)
+	case !l.queue.hasRoom(w.pools[groupPool]):
+		v.Reason, v.Message = ReasonGroupFull, text.Line(fmt.Sprintf("group %q has no free slot (maxPerGroup is %d)", w.pools[groupPool].name, l.cfg.MaxPerGroup), text.MaxMessage)
 	default:
 		v.Reason, v.Message = ReasonTooSoon, "scans start one at a time (minInterval is "+l.cfg.MinInterval.Duration.String()+")"
 	}
@@ -118,7 +128,7 @@ func (l *Limiter[K]) refuseHeld(r *record[K]) Verdict {
 	}
 	message += fmt.Sprintf("; the last try ended in %s: %s", r.reason, r.message)
 	wait := r.due.Sub(l.now)
-	if f := &l.history.shared; f.active() {
+	if f := &l.shared; f.active() {
 		// A probe or a cure may make the key due early.
 		message, wait = message+"; "+f.describe(), min(wait, maxProbeGap)
 	}
