@@ -27,8 +27,12 @@ type Config struct {
 	// Its Taints serve a scan whose own Spec has no taint policy.
 	Lifecycle lifecycle.Config `json:"lifecycle,omitempty"`
 	// MaxMemory lets a container that was OOM-killed be retried with twice its
-	// memory limit, up to this much. Zero means never.
+	// memory limit, up to this much and to what its node has. Its request keeps its
+	// ratio to the limit. Zero means never.
 	MaxMemory resource.Quantity `json:"maxMemory,omitempty"`
+	// WithoutNodes makes the runner read no node, so that it needs no ClusterRole.
+	// It then takes only scans that have a Job and no Target.
+	WithoutNodes bool `json:"withoutNodes,omitempty"`
 }
 
 // Validate names every bad field by its JSON path.
@@ -71,11 +75,7 @@ func (c *Config) DeepCopy() *Config {
 
 // DeepCopyInto copies c into out, which then shares no memory with it.
 func (c *Config) DeepCopyInto(out *Config) {
-	*out = Config{
-		Name:       c.Name,
-		Namespaces: slices.Clone(c.Namespaces),
-		Limiter:    *c.Limiter.DeepCopy(),
-		Lifecycle:  *c.Lifecycle.DeepCopy(),
-		MaxMemory:  c.MaxMemory.DeepCopy(),
-	}
+	*out = *c
+	out.Namespaces, out.MaxMemory = slices.Clone(c.Namespaces), c.MaxMemory.DeepCopy()
+	out.Limiter, out.Lifecycle = *c.Limiter.DeepCopy(), *c.Lifecycle.DeepCopy()
 }

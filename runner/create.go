@@ -146,7 +146,7 @@ func (l *loop) send(job *batchv1.Job) (*batchv1.Job, error) {
 	}
 	// A list, since the runner needs no right to get.
 	list, listErr := jobs.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, job.Name).String()})
-	if listErr == nil && slices.ContainsFunc(list.Items, func(other batchv1.Job) bool { return other.Name == job.Name && !l.owns(&other) && !l.shares(&other) }) {
+	if listErr == nil && slices.ContainsFunc(list.Items, func(other batchv1.Job) bool { return other.Name == job.Name && !l.Owns(&other) && !l.shares(&other) }) {
 		err = nameTakenError{apierrors.NewForbidden(batchv1.Resource("jobs"), job.Name,
 			errors.New("a Job of that name exists and is not this runner's; delete it, or name the scan's Job otherwise"))}
 	}

@@ -136,6 +136,13 @@ func (r *Runner) begin(ctx context.Context) (*loop, error) {
 // in the leader.
 func (r *Runner) NeedLeaderElection() bool { return true }
 
+// Owns reports whether obj is a Job of this runner, or the pod of one. A host that
+// watches pods passes over these, or it would scan its own scans. Anyone who may
+// create pods in the runner's namespaces can give one the label that this reads.
+func (r *Runner) Owns(obj metav1.Object) bool {
+	return obj.GetLabels()[LabelRunner] == r.cfg.Name && (len(r.namespaces) == 0 || slices.Contains(r.namespaces, obj.GetNamespace()))
+}
+
 // Submit says that s should be scanned, and never waits for that. It may come
 // before Start and at every reconcile: the latest target counts, and a key that
 // is Scanned stays so until its revision changes, Every passes or it is

@@ -8,25 +8,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// slim drops, from an object on its way into a cache, what neither placement nor
-// lifecycle reads. It names what to drop and keeps the rest, so that a field which
-// they come to read is there.
-func (r *Runner) slim(obj any) (any, error) {
-	switch obj := obj.(type) {
-	case *corev1.Node:
-		slimNode(obj)
-	case *corev1.Pod:
-		slimPod(obj)
-	case *batchv1.Job:
-		if obj.ManagedFields = nil; !r.mayCount(obj) {
-			*obj = batchv1.Job{ObjectMeta: bare(&obj.ObjectMeta)}
-		}
-	case *corev1.Event:
-		if obj.ManagedFields = nil; eventPrefix(obj) == "" {
-			*obj = corev1.Event{ObjectMeta: bare(&obj.ObjectMeta)}
-		}
+// These functions drop, from an object on its way into a cache, what neither placement
+// nor lifecycle reads. They name what to drop and keep the rest, so that a field
+// which those come to read is there.
+
+func (r *Runner) slimJob(job *batchv1.Job) {
+	keepWriteTimes(&job.ObjectMeta)
+	if !r.mayCount(job) {
+		*job = batchv1.Job{ObjectMeta: bare(&job.ObjectMeta)}
 	}
-	return obj, nil
+}
+
+func slimEvent(event *corev1.Event) {
+	event.ManagedFields = nil
+	if eventPrefix(event) == "" {
+		*event = corev1.Event{ObjectMeta: bare(&event.ObjectMeta)}
+	}
+}
+
+// keepWriteTimes keeps of managedFields only when each part was written. lifecycle
+// dates an error by that when it has no events.
+func keepWriteTimes(meta *metav1.ObjectMeta) {
+	for i, entry := range meta.ManagedFields {
+		meta.ManagedFields[i] = metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time}
+	}
 }
 
 // bare keeps what an informer needs, and the labels by which the object was passed over.
@@ -49,7 +54,7 @@ func slimPod(pod *corev1.Pod) {
 		pod.Labels = nil
 		return
 	}
-	pod.ManagedFields = nil
+	keepWriteTimes(&pod.ObjectMeta)
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			c := &containers[i]

@@ -23,11 +23,11 @@ import (
 )
 
 // cached returns a cache that holds slimmed copies of objects.
-func cached[T runtime.Object](t *testing.T, index cache.Indexers, objects []T) cache.Indexer {
+func cached[T runtime.Object](t *testing.T, index cache.Indexers, slim func(T), objects []T) cache.Indexer {
 	indexer := cache.NewIndexer(cache.MetaNamespaceKeyFunc, index)
 	for _, obj := range objects {
-		slimmed, err := new(Runner).slim(obj.DeepCopyObject())
-		require.NoError(t, err)
+		slimmed := obj.DeepCopyObject().(T)
+		slim(slimmed)
 		require.NoError(t, indexer.Add(slimmed))
 	}
 	return indexer
@@ -41,7 +41,7 @@ func TestTheCachedNodesGiveThePlanThatAllWholeNodesDo(t *testing.T) {
 		wantJob, want, err := jobspec.Plan(c.Target, nodes, c.Config)
 		require.NoError(t, err)
 
-		scan, slimmed := Scan{Target: c.Target, Spec: c.Config}, cluster{nodes: cached(t, nil, nodes)}
+		scan, slimmed := Scan{Target: c.Target, Spec: c.Config}, cluster{nodes: cached(t, nil, slimNode, nodes)}
 		gotJob, got, err := scan.plan(slimmed.nodesNamed(scan.nodeNames()), nil)
 		require.NoError(t, err)
 		require.Empty(t, cmp.Diff(want, got))
@@ -61,17 +61,24 @@ func TestTheCachesGiveTheStatusThatARealClustersObjectsDo(t *testing.T) {
 			objects, err := dump.Read(file)
 			require.NoError(t, err)
 			job := objects.Jobs[0]
+			for _, pod := range objects.Pods { // kubectl leaves these out
+				written := metav1.NewTime(job.CreationTimestamp.Add(7 * time.Second))
+				pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubelet", Subresource: "status", Time: &written}}
+			}
 			slimmed := cluster{
-				nodes:  cached(t, nodeIndex(), objects.Nodes),
-				pods:   []cache.Indexer{cached(t, podIndex(), objects.Pods)},
-				events: []cache.Indexer{cached(t, eventIndex(), objects.Events)},
+				nodes:  cached(t, nodeIndex(), slimNode, objects.Nodes),
+				pods:   []cache.Indexer{cached(t, podIndex(), slimPod, objects.Pods)},
+				events: []cache.Indexer{cached(t, eventIndex(), slimEvent, objects.Events)},
 			}
 			got := slimmed.observe(job)
 			got.Node, got.NodeGone = nil, false
 			want := lifecycle.Observation{Job: job, Pods: objects.Pods, PodsKnown: true, Events: objects.Events}
-			for _, age := range []time.Duration{10 * time.Second, time.Hour} {
-				got.Now, want.Now = job.CreationTimestamp.Add(age), job.CreationTimestamp.Add(age)
-				assert.Empty(t, cmp.Diff(lifecycle.Classify(want, lifecycle.Config{}), lifecycle.Classify(got, lifecycle.Config{})))
+			for range 2 { // with events, and then without
+				for _, age := range []time.Duration{10 * time.Second, time.Hour} {
+					got.Now, want.Now = job.CreationTimestamp.Add(age), job.CreationTimestamp.Add(age)
+					assert.Empty(t, cmp.Diff(lifecycle.Classify(want, lifecycle.Config{}), lifecycle.Classify(got, lifecycle.Config{})))
+				}
+				got.Events, want.Events = nil, nil
 			}
 		})
 	}

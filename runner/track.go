@@ -10,8 +10,6 @@ import (
 	"k8s.io/klog/v2"
 )
 
-func (r *Runner) owns(job *batchv1.Job) bool { return job.Labels[LabelRunner] == r.cfg.Name }
-
 // shares reports whether job counts against the limits, whoever it belongs to.
 func (r *Runner) shares(job *batchv1.Job) bool {
 	return r.cfg.Limiter.Selector != nil && r.selector.Matches(labels.Set(job.Labels))
@@ -23,13 +21,13 @@ func (r *Runner) mayAdopt(job *batchv1.Job) bool {
 }
 
 func (r *Runner) mayCount(job *batchv1.Job) bool {
-	return r.owns(job) || r.shares(job) || r.mayAdopt(job)
+	return r.Owns(job) || r.shares(job) || r.mayAdopt(job)
 }
 
 // jobChanged keeps the entries and the limiter in step with the Job informer.
 func (l *loop) jobChanged(before, after *batchv1.Job) {
 	// A relist can show a new Job under an old name, and a Job's labels can change hands.
-	if before != nil && after != nil && (before.UID != after.UID || l.owns(before) != l.owns(after) || l.mayCount(before) != l.mayCount(after)) {
+	if before != nil && after != nil && (before.UID != after.UID || l.Owns(before) != l.Owns(after) || l.mayCount(before) != l.mayCount(after)) {
 		l.jobChanged(before, nil)
 		before = nil
 	}
@@ -58,7 +56,7 @@ func (l *loop) jobChanged(before, after *batchv1.Job) {
 
 // identify returns the key, revision and group of a Job. The key is empty if it is not the runner's to touch.
 func (l *loop) identify(object *batchv1.Job) identity {
-	if l.owns(object) {
+	if l.Owns(object) {
 		return identityOfJob(object)
 	}
 	if !l.mayAdopt(object) {
@@ -80,7 +78,7 @@ func (l *loop) identify(object *batchv1.Job) identity {
 
 func (l *loop) track(object *batchv1.Job, id identity) *job {
 	e := l.entryFor(id.key)
-	j := &job{identity: id, entry: e, object: object, seenAt: time.Now(), adopted: !l.owns(object)}
+	j := &job{identity: id, entry: e, object: object, seenAt: time.Now(), adopted: !l.Owns(object)}
 	if x := e.expected; x != nil && x.place.name == nameOf(object) {
 		j.scan, j.forgotten, e.expected = x.scan, x.forgotten, nil
 	} else {

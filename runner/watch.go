@@ -4,16 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	batchinformers "k8s.io/client-go/informers/batch/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/scanjob/scanjob/internal/text"
+	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
 // watch starts the informers, and returns once their handlers have seen
@@ -24,45 +26,59 @@ func (l *loop) watch() (*cluster, error) {
 		namespaces = []string{metav1.NamespaceAll}
 	}
 	core := l.client.CoreV1()
-	errs := []error{checkRights(l.ctx, core.Nodes(), "nodes", metav1.NamespaceAll)}
-	for _, namespace := range namespaces {
-		errs = append(errs,
-			checkRights(l.ctx, l.client.BatchV1().Jobs(namespace), "jobs", namespace),
-			checkRights(l.ctx, core.Pods(namespace), "pods", namespace))
-	}
-	if err := errors.Join(errs...); err != nil {
+	if err := l.checkRights(namespaces); err != nil {
 		return nil, err
-	}
-
-	var synced []cache.InformerSynced
-	start := func(informer cache.SharedIndexInformer, handler cache.ResourceEventHandler) cache.Indexer {
-		registration, err := informer.AddEventHandler(handler)
-		if errs = append(errs, err, informer.SetTransform(l.slim)); err == nil {
-			synced = append(synced, registration.HasSynced)
-			l.spawn(func() { informer.Run(l.ctx.Done()) })
-		}
-		return informer.GetIndexer()
 	}
 	// Jobs that are adopted or only counted do not bear the runner's label.
 	adopts := l.hooks.Adopt != nil
 	jobFilter, podFilter := l.onlyOwnUnless(adopts || l.cfg.Limiter.Selector != nil), l.onlyOwnUnless(adopts)
 
-	c := &cluster{nodes: start(coreinformers.NewNodeInformer(l.client, 0, nodeIndex()), onChange(l.nodeChanged))}
+	c, group := new(cluster), new(inform.Group)
+	defer l.spawn(group.Wait)
+	if !l.cfg.WithoutNodes {
+		c.nodes = inform.Start(l.ctx, group, coreinformers.NewNodeInformer(l.client, inform.NoResync, nodeIndex()), slimNode, l.nodeChanged)
+	}
 	var noEvents error
 	for _, namespace := range namespaces {
-		start(batchinformers.NewFilteredJobInformer(l.client, namespace, 0, nil, jobFilter), onChange(l.jobChanged))
-		c.pods = append(c.pods, start(coreinformers.NewFilteredPodInformer(l.client, namespace, 0, podIndex(), podFilter), onChange(l.podChanged)))
-		if err := checkRights(l.ctx, core.Events(namespace), "events", namespace); err != nil {
+		jobs := batchinformers.NewFilteredJobInformer(l.client, namespace, inform.NoResync, nil, jobFilter)
+		inform.Start(l.ctx, group, jobs, l.slimJob, l.jobChanged)
+		pods := coreinformers.NewFilteredPodInformer(l.client, namespace, inform.NoResync, podIndex(), podFilter)
+		c.pods = append(c.pods, inform.Start(l.ctx, group, pods, slimPod, l.podChanged))
+		if err := inform.CheckRights(l.ctx, who, core.Events(namespace), "events", namespace); err != nil {
 			noEvents = cmp.Or(noEvents, err)
 			continue
 		}
-		c.events = append(c.events, start(coreinformers.NewEventInformer(l.client, namespace, 0, eventIndex()), onChange(l.eventChanged)))
+		events := coreinformers.NewEventInformer(l.client, namespace, inform.NoResync, eventIndex())
+		c.events = append(c.events, inform.Start(l.ctx, group, events, slimEvent, l.eventChanged))
 	}
 	if noEvents != nil {
 		l.warn("events cannot be read, so a refused pod, a failed mount or sandbox and some evictions are noticed late or not at all: " + noEvents.Error())
 	}
-	cache.WaitForCacheSync(l.ctx.Done(), synced...)
-	return c, errors.Join(errs...)
+	return c, group.WaitForSync(l.ctx)
+}
+
+// who starts the message for a missing right.
+const who = "the runner"
+
+// checkRights names every right that is missing.
+func (l *loop) checkRights(namespaces []string) error {
+	var errs []error
+	check := func(try func() error) {
+		if !slices.ContainsFunc(errs, apierrors.IsUnauthorized) { // each would wait for the credentials again
+			errs = append(errs, try())
+		}
+	}
+	core := l.client.CoreV1()
+	if !l.cfg.WithoutNodes {
+		check(func() error { return inform.CheckRights(l.ctx, who, core.Nodes(), "nodes", metav1.NamespaceAll) })
+	}
+	for _, namespace := range namespaces {
+		check(func() error {
+			return inform.CheckRights(l.ctx, who, l.client.BatchV1().Jobs(namespace), "jobs", namespace)
+		})
+		check(func() error { return inform.CheckRights(l.ctx, who, core.Pods(namespace), "pods", namespace) })
+	}
+	return errors.Join(errs...)
 }
 
 func (l *loop) onlyOwnUnless(all bool) func(*metav1.ListOptions) {
@@ -77,22 +93,6 @@ func (l *loop) warn(warning string) {
 	warning = text.Line(warning, text.MaxMessage)
 	klog.FromContext(l.ctx).Info(warning)
 	l.locked(func() { l.warnings = append(l.warnings, warning) })
-}
-
-// onChange calls changed with a nil before for an add, and a nil after for a delete.
-func onChange[T any](changed func(before, after *T)) cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { changed(nil, obj.(*T)) },
-		UpdateFunc: func(before, after any) { changed(before.(*T), after.(*T)) },
-		DeleteFunc: func(obj any) {
-			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-				obj = tombstone.Obj
-			}
-			if before, ok := obj.(*T); ok {
-				changed(before, nil)
-			}
-		},
-	}
 }
 
 // nodeChanged costs nothing for a heartbeat, or for keys that are Scanned.
