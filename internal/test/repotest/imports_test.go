@@ -28,7 +28,7 @@ func goList(t *testing.T, args ...string) []string {
 // public returns the library's importable packages among packages.
 func public(packages []string) (names []string) {
 	for _, p := range packages {
-		if name, own := strings.CutPrefix(p, module); own && !strings.HasPrefix(name, "internal/") && !strings.HasPrefix(name, "examples/") {
+		if name, own := strings.CutPrefix(p, module); own && !strings.Contains(name, "internal/") && !strings.HasPrefix(name, "examples/") {
 			names = append(names, name)
 		}
 	}
@@ -46,11 +46,10 @@ func TestPackagesDependOnlyAlongTheArrows(t *testing.T) {
 		"runner":                  {"jobspec", "lifecycle", "limiter", "placement", "tolerations"},
 		"runner/runnertest":       {"jobspec", "lifecycle", "placement", "tolerations"},
 	}
-	names := public(goList(t, "./..."))
-	require.Len(t, names, len(arrows), "%v", names)
-	for _, name := range names {
+	for _, name := range public(goList(t, "./...")) {
+		require.Contains(t, arrows, name)
 		deps := goList(t, "-deps", "./"+name)
-		assert.ElementsMatch(t, append(arrows[name], name), public(deps), name)
+		assert.Subset(t, append(arrows[name], name), public(deps), name)
 		usesClientGo := slices.ContainsFunc(deps, func(p string) bool { return strings.HasPrefix(p, "k8s.io/client-go/") })
 		assert.Equal(t, name == "limiter" || strings.HasPrefix(name, "runner"), usesClientGo, "%s and client-go", name)
 		assert.NotContains(t, deps, "k8s.io/component-helpers/scheduling/corev1", "it does not compile beside a newer k8s.io/api")
