@@ -41,6 +41,9 @@ func (l *Limiter[K]) recount(entry *nameEntry[K]) {
 		if before.running && !before.podless && !after.running {
 			l.leftQuota(poolID{podQuotaPool, namespace})
 		}
+		if before.podless && !after.named { // its key needs a moment to ask for its place again
+			l.pauseQuota(poolID{podQuotaPool, namespace}, minQuotaPause)
+		}
 		if before.shown && !after.shown {
 			l.leftQuota(poolID{jobQuotaPool, namespace})
 		}

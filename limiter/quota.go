@@ -57,13 +57,21 @@ func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) 
 	}
 	q.proven = min(q.proven, users+len(q.departures))
 	q.limit, q.step, q.words = max(q.proven, users), 1, brief(quota.Words(message))
-	q.raiseAt, q.pausedUntil = l.now.Add(firstRaise), l.now.Add(minQuotaPause)
+	q.raiseAt, l.quotas[id] = l.now.Add(firstRaise), q
+	pause := minQuotaPause
 	if n := len(q.departures); n > 0 { // wait for the usage to fall, longer each time
-		q.pausedUntil = l.now.Add(max(minQuotaPause, l.now.Sub(q.departures[n-1])/2))
+		pause = max(pause, l.now.Sub(q.departures[n-1])/2)
 	}
-	l.quotas[id] = q
-	l.quotaChanged(q)
+	l.pauseQuota(id, pause)
 	return true
+}
+
+// pauseQuota holds a capped namespace for at least d, or until a scan leaves it.
+func (l *Limiter[K]) pauseQuota(id poolID, d time.Duration) {
+	if q := l.quotas[id]; q != nil {
+		q.pausedUntil = l.now.Add(max(d, q.pausedUntil.Sub(l.now)))
+		l.quotaChanged(q)
+	}
 }
 
 // quotaUsers counts the scans that a quota charges for, apart from one.

@@ -86,8 +86,8 @@ func TestAQuotaOfTwoDrainsAsFastAsAMaxOfTwo(t *testing.T) {
 				_, last := s.finish(targets)
 				atMost(t, "the last result", last, best*12/10)
 				atMost(t, "creates", s.creates, 20*4+int(last/(15*time.Second)))
-				for i := 4; i < len(targets); i++ {
-					require.LessOrEqual(t, targets[i-4].doneAt, targets[i].doneAt, "a refused key does not go to the back")
+				for i := 2; i < len(targets); i++ {
+					require.LessOrEqual(t, targets[i-2].doneAt, targets[i].doneAt, "a refused key does not go to the back")
 				}
 			})
 		})

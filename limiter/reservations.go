@@ -291,7 +291,10 @@ func (r *reservation[K]) expire(l *Limiter[K]) {
 // backoff runs from the create, since the key has been waiting from then. An error counts
 // against the target only if another create worked at about that time.
 func (l *Limiter[K]) giveUp(r *reservation[K]) {
-	waited := min(l.now.Sub(r.since), l.cfg.ReservationTimeout.Duration)
+	from, waited := r.since, min(l.now.Sub(r.since), l.cfg.ReservationTimeout.Duration)
+	if l.confirmedAbsence { // after a long outage the failure would be forgotten at once
+		from = l.now.Add(-waited)
+	}
 	l.totals.ExpiredReservations++
 	l.release(r)
 	if !r.answered || r.sawEarlier || r.failed || r.job != nil && r.job.outcome == success {
@@ -305,5 +308,5 @@ func (l *Limiter[K]) giveUp(r *reservation[K]) {
 		advice = "the create returned: " + r.createErr
 	}
 	message := fmt.Sprintf("the informer did not show Job %s within %s; %s", r.name, waited.Round(time.Millisecond), advice)
-	l.countFailure(r.attempt, failure{reason: ReasonJobNotSeen, message: brief(message), external: r.mayHaveWorked && !r.othersWorked}, l.now.Add(-waited))
+	l.countFailure(r.attempt, failure{reason: ReasonJobNotSeen, message: brief(message), external: r.mayHaveWorked && !r.othersWorked}, from)
 }
