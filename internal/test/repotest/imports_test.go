@@ -44,6 +44,7 @@ func TestPackagesDependOnlyAlongTheArrows(t *testing.T) {
 		"lifecycle":               {"tolerations"},
 		"limiter":                 {"lifecycle", "tolerations"},
 		"runner":                  {"jobspec", "lifecycle", "limiter", "placement", "tolerations"},
+		"runner/discover":         {"jobspec", "lifecycle", "limiter", "placement", "runner", "tolerations"},
 		"runner/runnertest":       {"jobspec", "lifecycle", "placement", "tolerations"},
 	}
 	for _, name := range public(goList(t, "./...")) {

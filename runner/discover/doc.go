@@ -1,0 +1,10 @@
+// Package discover keeps a runner's scans in step with the cluster: one for each
+// running image and platform, or one for each node.
+//
+// A [Watcher] asks the host for each target's scanner, submits the scan, submits it
+// again as the target's pods change, and forgets it when the target has gone. It
+// passes over the runner's own pods, and an event costs the same in a cluster of any
+// size. Start it beside the runner, and only in the leader.
+//
+// It needs the rights to list and watch nodes and, unless the mode is OnNode, pods.
+package discover
