@@ -1,15 +1,10 @@
 package runner
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/scanjob/scanjob/lifecycle"
@@ -17,7 +12,7 @@ import (
 
 // cluster answers the loop's questions from the informers' caches.
 type cluster struct {
-	nodes cache.Indexer
+	nodes cache.Indexer // nil with WithoutNodes
 	// pods and events have one cache for each namespace, or one for all.
 	pods, events []cache.Indexer
 }
@@ -26,9 +21,9 @@ type cluster struct {
 const lookupIndex = "lookup"
 
 func nodeIndex() cache.Indexers  { return indexBy(hostnameOf) }
-func eventIndex() cache.Indexers { return indexBy(eventPrefix) }
+func eventIndex() cache.Indexers { return indexBy(lifecycle.EventKey) }
 func podIndex() cache.Indexers {
-	return indexBy(func(pod *corev1.Pod) string { return jobOf(pod).String() })
+	return indexBy(func(pod *corev1.Pod) string { return lifecycle.JobOf(pod).String() })
 }
 
 func indexBy[T any](value func(T) string) cache.Indexers {
@@ -52,41 +47,6 @@ func lookup[T any](value string, caches ...cache.Indexer) (found []T) {
 
 func hostnameOf(node *corev1.Node) string { return node.Labels[corev1.LabelHostname] }
 
-// jobOf names the Job that pod belongs to, or did before it was orphaned. The name is empty if there is none.
-func jobOf(pod *corev1.Pod) types.NamespacedName {
-	name := cmp.Or(pod.Labels[batchv1.JobNameLabel], pod.Labels["job-name"])
-	for _, owner := range pod.OwnerReferences {
-		if owner.Kind == "Job" {
-			name = owner.Name
-		}
-	}
-	return types.NamespacedName{Namespace: pod.Namespace, Name: name}
-}
-
-// The API server names a pod by cutting its prefix and adding random letters.
-const maxGeneratedPrefix, generatedSuffix = 58, 5
-
-// jobPrefix is the namespace and the generated prefix of a Job's pods. Events are
-// indexed by it, so that those of a pod can be found after the pod has gone.
-func jobPrefix(namespace, job string) string {
-	return namespace + "/" + (job + "-")[:min(len(job)+1, maxGeneratedPrefix)]
-}
-
-func podPrefix(namespace, pod string) string {
-	return namespace + "/" + pod[:max(len(pod)-generatedSuffix, 0)]
-}
-
-// eventPrefix is empty for an event that is about neither a Job nor a pod.
-func eventPrefix(event *corev1.Event) string {
-	switch about := event.InvolvedObject; about.Kind {
-	case "Job":
-		return jobPrefix(event.Namespace, about.Name)
-	case "Pod":
-		return podPrefix(event.Namespace, about.Name)
-	}
-	return ""
-}
-
 // nodesNamed returns those of the named nodes that exist, or every node for anyNode.
 func (c *cluster) nodesNamed(names []string) []*corev1.Node {
 	var nodes []*corev1.Node
@@ -106,25 +66,35 @@ func (c *cluster) nodesNamed(names []string) []*corev1.Node {
 	return nodes
 }
 
-// observe returns all that the caches hold about job.
-func (c *cluster) observe(job *batchv1.Job) lifecycle.Observation {
-	o := lifecycle.Observation{Job: job, PodsKnown: true, Now: time.Now()}
-	prefixes := sets.New(jobPrefix(job.Namespace, job.Name))
-	for _, pod := range lookup[*corev1.Pod](nameOf(job).String(), c.pods...) {
-		// The pod of an earlier Job of this name may linger.
-		if owner := metav1.GetControllerOfNoCopy(pod); owner == nil || owner.UID == job.UID {
-			o.Pods = append(o.Pods, pod)
-			prefixes.Insert(podPrefix(pod.Namespace, pod.Name)) // an indexed Job's pods have their own
-		}
+// node returns the node with this name, or else with this hostname, or nil.
+func (c *cluster) node(name string) *corev1.Node {
+	if nodes := append(c.nodesNamed([]string{name}), lookup[*corev1.Node](name, c.nodes)...); len(nodes) > 0 {
+		return nodes[0]
 	}
-	for prefix := range prefixes {
-		o.Events = append(o.Events, lookup[*corev1.Event](prefix, c.events...)...)
+	return nil
+}
+
+func (c *cluster) eventsOf(job *batchv1.Job, pods []*corev1.Pod) (events []*corev1.Event) {
+	for _, key := range lifecycle.EventKeys(job, pods) {
+		events = append(events, lookup[*corev1.Event](key, c.events...)...)
 	}
-	if name := lifecycle.NodeOf(job, o.Pods); name != "" {
-		nodes := append(c.nodesNamed([]string{name}), lookup[*corev1.Node](name, c.nodes)...)
-		if o.NodeGone = len(nodes) == 0; !o.NodeGone {
-			o.Node = nodes[0]
+	return events
+}
+
+// observe returns all that the caches hold about job, and what is newer in live.
+func (c *cluster) observe(job *batchv1.Job, live lifecycle.Observation) lifecycle.Observation {
+	if live.Job != nil && isNewer(live.Job, job) {
+		job = live.Job
+	}
+	o := lifecycle.Observation{Job: job, PodsKnown: true}
+	o.Pods = lifecycle.PodsOf(job, newestOfEach(lookup[*corev1.Pod](nameOf(job).String(), c.pods...), live.Pods))
+	o.Events = newestOfEach(c.eventsOf(job, o.Pods), live.Events)
+	if name := lifecycle.NodeOf(job, o.Pods); name != "" && c.nodes != nil {
+		o.Node = c.node(name)
+		if read := live.Node; read != nil && (read.Name == name || hostnameOf(read) == name) && (o.Node == nil || isNewer(read, o.Node)) {
+			o.Node = read
 		}
+		o.NodeGone = o.Node == nil
 	}
 	return o
 }

@@ -1,156 +1,172 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/scanjob/scanjob/internal/text"
 	"github.com/scanjob/scanjob/lifecycle"
 )
 
 const (
-	// defaultCollectTimeout is that of lifecycle.Config.
-	defaultCollectTimeout = 5 * time.Minute
-	// minCollectAttempts are made before a result can be lost to time. One that is
-	// found long after its scan ended would otherwise be lost to a single error.
-	minCollectAttempts = 3
+	// storeDownTimeouts is how many times CollectTimeout a result waits while the store is down.
+	storeDownTimeouts = 12
+	// storeProbeGap is the time between the scans that pass MaxUncollected while the store is down.
+	storeProbeGap = 2 * time.Minute
 	// slowCollect is how long a Stuck Job holds its slot while its results are being stored.
 	slowCollect = 5 * time.Second
 )
 
-// collection is how far the storing of a Job's result has come.
+var (
+	errPodNotSeen = errors.New("the Job has finished, and no pod of it shows a result")
+	errKeyUnknown = errors.New("the Job's key or revision was too long to keep on it, or has been removed, and no such scan is submitted")
+)
+
+// collection is how far the storing of a Job's results has come.
 type collection struct {
-	collecting   bool
-	collected    bool
-	attempts     int
-	collectErr   error     // of the last attempt
-	hopeless     bool      // there is to be no further attempt
-	collectSince time.Time // when the first attempt began
-	collectAfter time.Time
-	partial      *lifecycle.Status // as it was collected, if some results were missing
+	stored *lifecycle.Status // as it was when they were stored
+	// collectSince is when the first attempt began, or the last that met an outage.
+	collectSince time.Time
+	collectErr   error // of the last attempt
+	// storedAtFailure is resultStore.stored as it was when that attempt failed.
+	storedAtFailure uint64
+	givenUpFor      error // set once there is to be no further attempt
 }
 
-func (c *collection) describe(o *lifecycle.Observation) {
-	o.Collected = c.collected
-	if c.hopeless || c.attempts >= minCollectAttempts {
-		o.CollectErr, o.CollectErrFinal = c.collectErr, c.hopeless
-	}
+// resultStore is what the calls of Collect show about the host's store.
+type resultStore struct {
+	stored     uint64         // how many results it has taken
+	failing    sets.Set[*job] // since it last took one
+	probeTimer *time.Timer
 }
 
-// whole reports whether every scan container has a result. In the phase Deleting,
-// only the lack of a fault shows that.
-func whole(s lifecycle.Status) bool {
-	return !s.ResultLost && (s.Phase == lifecycle.Succeeded || s.Phase == lifecycle.Deleting && s.Fault == "" && !s.Retry)
-}
+func (s *resultStore) isDown() bool { return len(s.failing) > 1 }
 
-// collect hands j's result to the host, unless it has to wait. It returns until when.
-func (l *loop) collect(e *entry, j *job, pods []*corev1.Pod) time.Time {
+func (l *loop) publishCollecting(j *job) {
 	message := "the scan has ended, and its result is being stored"
 	if j.collectErr != nil {
 		message = "storing the result failed, and will be tried again: " + j.collectErr.Error()
 	}
-	l.publishRunning(e, j, State{Reason: ReasonCollecting, Message: message})
-	if time.Now().Before(j.collectAfter) {
-		return j.collectAfter
-	}
+	l.publishRunning(j, State{Reason: ReasonCollecting, Message: message})
+}
+
+// collect hands j's results to the host.
+func (l *loop) collect(j *job, o lifecycle.Observation) {
 	// An older result must not be stored over a newer one.
-	if slices.ContainsFunc(e.jobs[:slices.Index(e.jobs, j)], func(older *job) bool { return older.status.Action == lifecycle.Collect }) {
-		return time.Time{}
+	older := j.entry.jobs[:slices.Index(j.entry.jobs, j)]
+	if slices.ContainsFunc(older, func(other *job) bool { return other.phase == confirming || other.phase == collecting }) {
+		return
 	}
-	result, err := l.resultOf(e, j, pods)
-	timeout := cmp.Or(l.cfg.Lifecycle.CollectTimeout.Duration, defaultCollectTimeout)
-	started, ended := time.Now(), endOf(j, pods, j.status)
-	j.collecting, j.collectSince = true, earliest(j.collectSince, started)
-	l.async(e, func() error {
-		if err != nil {
-			return err
+	status, timeout, name := j.status, l.cfg.Lifecycle.CollectTimeout.Duration, j.name
+	result, unusable := l.resultOf(j, o)
+	j.collectSince = earliest(j.collectSince, o.Now)
+	// The store works, so a failure now is this result's own.
+	storeWorks := j.collectErr != nil && l.stored > j.storedAtFailure
+	// Looking for an outage costs a request, which is spared while nothing depends on it.
+	mayBeLost := !l.isDown() || o.Now.Sub(j.collectSince) >= (storeDownTimeouts-1)*timeout
+	outage := false
+	l.callFor(j, func() error {
+		if unusable != nil {
+			return unusable
 		}
-		return callHook(l.ctx, "Collect", timeout, func(ctx context.Context) error { return l.hooks.Collect(ctx, result) })
+		err := callHook(l.ctx, "Collect", timeout, func(ctx context.Context) error { return l.hooks.Collect(ctx, result) })
+		outage = err != nil && !isUnusable(err) && (mayBeLost || storeWorks) && l.isOutage(name)
+		return err
 	}, func(err error) {
-		j.collecting, j.collected, j.collectErr = false, err == nil, err
-		j.attempts++
-		j.hopeless = errors.Is(err, ErrUnusable) || err != nil && time.Since(started) >= timeout
-		j.collectAfter = time.Now().Add(retryDelay(j.attempts))
-		if j.collected && whole(j.status) {
-			l.recordResult(e, j, ended)
-		} else if j.collected {
-			j.partial = ptr.To(j.status)
+		j.collectErr, j.storedAtFailure = err, l.stored
+		if err == nil {
+			l.recordStored(j, status, endOf(o, status))
+			return
 		}
-		if j.gone {
-			l.untrack(j)
+		if outage {
+			j.collectSince = time.Now()
+		}
+		if unusable == nil && !isUnusable(err) {
+			l.failing.Insert(j)
+			l.probeStore()
+		}
+		waited := time.Since(j.collectSince)
+		ownFault := storeWorks || unusable != nil || mayBeLost && !l.isDown()
+		if isUnusable(err) || waited >= timeout && ownFault || waited >= storeDownTimeouts*timeout {
+			j.givenUpFor = err
+			l.failing.Delete(j)
+		}
+		if j.givenUpFor == nil || !isUnusable(err) {
+			j.backOff()
 		}
 	})
-	return time.Time{}
+}
+
+// probeStore lets a scan pass MaxUncollected now and then while the store is down.
+// Results that can never be stored would otherwise stop all scanning.
+func (l *loop) probeStore() {
+	if l.probeTimer != nil || !l.isDown() {
+		return
+	}
+	l.probeTimer = time.AfterFunc(storeProbeGap, func() {
+		l.locked(func() {
+			l.probeTimer = nil
+			if l.isDown() {
+				l.limiter.AdmitOne()
+				l.probeStore()
+			}
+		})
+	})
+}
+
+// recordStored takes in that the host has stored the results that s shows.
+func (l *loop) recordStored(j *job, s lifecycle.Status, ended time.Time) {
+	j.stored, j.givenUpFor = &s, nil
+	l.stored++
+	clear(l.failing)
+	if !s.Whole() || !j.isCurrent() {
+		return
+	}
+	e, at := j.entry, time.Now()
+	if j.origin != created && !ended.IsZero() { // a restart does not make a kept result any fresher
+		at = earliest(at, ended)
+	}
+	if e.result != nil && e.result.revision == j.revision {
+		at = latest(at, e.result.at)
+	}
+	e.result = &storedResult{revision: j.revision, at: at, node: text.Line(s.Node, text.MaxMessage)}
+	e.scheduleResult()
+	e.clearSetbacks()
 }
 
 // freeSlotOfSlowCollect keeps Collect from holding a slot. A Stuck Job has one until
-// it is deleted, which waits for the results that it does have. If none of its
-// containers runs, it counts against maxUncollected alone. It returns when to look again.
-func (l *loop) freeSlotOfSlowCollect(j *job) time.Time {
-	s := j.status
-	if s.Phase != lifecycle.Stuck || j.collectSince.IsZero() || countOutcome(s, lifecycle.ContainerRunning) > 0 {
+// it is deleted, which waits for the results that it does have. It returns when to look again.
+func (l *loop) freeSlotOfSlowCollect(j *job, now time.Time) time.Time {
+	runs := func(c lifecycle.ContainerStatus) bool { return c.Outcome == lifecycle.ContainerRunning }
+	if j.phase != collecting || j.status.Phase != lifecycle.Stuck || slices.ContainsFunc(j.status.Containers, runs) {
 		return time.Time{}
 	}
-	if until := j.collectSince.Add(slowCollect); time.Now().Before(until) {
+	if until := earliest(j.collectSince, now).Add(slowCollect); now.Before(until) {
 		return until
 	}
-	s.Phase = lifecycle.Failed
-	l.limiter.Report(j.object, s)
+	l.limiter.FreeSlot(j.object)
 	return time.Time{}
 }
 
-func countOutcome(s lifecycle.Status, outcome lifecycle.ContainerOutcome) (n int) {
-	for _, c := range s.Containers {
-		if c.Outcome == outcome {
-			n++
-		}
+func (l *loop) resultOf(j *job, o lifecycle.Observation) (Result, error) {
+	revision, known := j.entry.revisionText(j.revision)
+	if j.entry.key == "" || !known {
+		return Result{}, errKeyUnknown
 	}
-	return n
-}
-
-// recordResult makes the key Scanned by j's whole result, which the host has just stored.
-func (l *loop) recordResult(e *entry, j *job, ended time.Time) {
-	if j.gone { // it will not be classified again, and the limiter took its result for lost
-		l.limiter.Report(j.object, lifecycle.Status{Phase: lifecycle.Succeeded, Action: lifecycle.Delete})
-	}
-	if !j.serves() {
-		return
-	}
-	at := time.Now()
-	if j.inherited && !ended.IsZero() { // a restart does not make a kept result any fresher
-		at = earliest(at, ended)
-	}
-	if e.result != nil && e.result.revision == j.revision && e.result.at.After(at) {
-		at = e.result.at
-	}
-	e.result, e.failure = &storedResult{revision: j.revision, at: at, node: text.Line(j.status.Node, text.MaxMessage)}, nil
-}
-
-func (l *loop) resultOf(e *entry, j *job, pods []*corev1.Pod) (Result, error) {
-	revision, known := e.revisionText(j.revision)
-	if e.key == "" || !known {
-		return Result{}, errors.New("the Job's key or revision was too long to keep on it, or has been removed, and no such scan is submitted")
-	}
-	result := Result{Key: e.key, Revision: revision, Job: j.object.DeepCopy(), Status: j.status}
-	result.Status.Containers = slices.Clone(j.status.Containers)
+	result := Result{Key: j.entry.key, Revision: revision, Job: forHost(o.Job), Status: cloneStatus(j.status), Whole: j.status.Whole()}
 	for _, c := range j.status.Containers {
 		if c.Outcome != lifecycle.ContainerSucceeded {
 			continue
 		}
-		end := terminationOf(pods, c)
+		end := terminationOf(o.Pods, c)
 		if end == nil {
 			return Result{}, errPodNotSeen
 		}
-		pods := l.client.CoreV1().Pods(j.object.Namespace)
-		open := func(ctx context.Context) (io.ReadCloser, error) { return openLog(ctx, pods, c.Pod, c.Name, logSilence) }
-		result.Outputs = append(result.Outputs, Output{Container: c.Name, Message: end.Message, Open: open})
+		result.Outputs = append(result.Outputs, l.outputOf(o.Job, c.Pod, c.Name, end.Message))
 	}
 	if len(result.Outputs) == 0 {
 		return Result{}, errPodNotSeen
@@ -158,45 +174,12 @@ func (l *loop) resultOf(e *entry, j *job, pods []*corev1.Pod) (Result, error) {
 	return result, nil
 }
 
-var errPodNotSeen = errors.New("the Job has finished, and no pod of it shows a result")
-
-// terminationOf returns how c ended, or nil if its pod does not show that.
-func terminationOf(pods []*corev1.Pod, c lifecycle.ContainerStatus) *corev1.ContainerStateTerminated {
-	for _, pod := range pods {
-		for _, status := range pod.Status.ContainerStatuses {
-			if pod.Name == c.Pod && status.Name == c.Name {
-				return status.State.Terminated
-			}
-		}
-	}
-	return nil
-}
-
-// endOf returns when the last of j's results was made, or zero if that is not known.
-func endOf(j *job, pods []*corev1.Pod, s lifecycle.Status) time.Time {
-	var ends []time.Time
-	for _, c := range s.Containers {
-		if end := terminationOf(pods, c); c.Outcome == lifecycle.ContainerSucceeded && end != nil && !end.FinishedAt.IsZero() {
-			ends = append(ends, end.FinishedAt.Time)
-		}
-	}
-	// Only as a fallback: a result is often stored before the Job controller has noticed it.
-	if completed := j.object.Status.CompletionTime; len(ends) == 0 && completed != nil {
-		ends = append(ends, completed.Time)
-	}
-	if len(ends) == 0 {
-		return time.Time{}
-	}
-	// A node's clock may be far behind.
-	return slices.MaxFunc(append(ends, j.object.CreationTimestamp.Time), time.Time.Compare)
-}
-
-// storedBefore reports whether j is a kept Job that ended before the host's result was made.
-func (j *job) storedBefore(pods []*corev1.Pod, s lifecycle.Status) bool {
+// endedBeforeLastResult reports whether j is a kept Job that ended before the host's result was made.
+func (j *job) endedBeforeLastResult(o lifecycle.Observation, s lifecycle.Status) bool {
 	result := j.entry.result
-	if !j.inherited || result == nil || j.entry.scan == nil && result.revision != j.revision {
+	if j.origin == created || result == nil || j.entry.scan == nil && result.revision != j.revision {
 		return false
 	}
-	ended := endOf(j, pods, s)
+	ended := endOf(o, s)
 	return !ended.IsZero() && !ended.After(result.at)
 }

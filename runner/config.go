@@ -30,6 +30,10 @@ type Config struct {
 	// memory limit, up to this much and to what its node has. Its request keeps its
 	// ratio to the limit. Zero means never.
 	MaxMemory resource.Quantity `json:"maxMemory,omitempty"`
+	// CopyPullSecrets gives each scan the registry credentials of a pod that runs its
+	// image, in a Secret that its Job owns. It needs the rights to get the targets'
+	// Secrets, and to create Secrets and patch Jobs where the Jobs run.
+	CopyPullSecrets bool `json:"copyPullSecrets,omitempty"`
 	// WithoutNodes makes the runner read no node, so that it needs no ClusterRole.
 	// It then takes only scans that have a Job and no Target.
 	WithoutNodes bool `json:"withoutNodes,omitempty"`

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,53 +10,37 @@ import (
 	"github.com/scanjob/scanjob/lifecycle"
 )
 
-// deletion is how far the deleting of a Job has come.
-type deletion struct {
-	deleteSent     bool
-	deleteFailures int
-	deleteAfter    time.Time
-}
-
-// deleteJob deletes j once. After an error it returns when to try again.
-func (l *loop) deleteJob(e *entry, j *job) time.Time {
-	if time.Now().Before(j.deleteAfter) {
-		return j.deleteAfter
-	}
-	j.deleteSent = true
-	object, options := j.object, lifecycle.DeleteOptions(j.object)
-	ifUnchanged := j.judgedByTime() && options.Preconditions != nil
+// delete deletes j. One that might yet give a result is deleted only if it is still as
+// it was when its end was confirmed, which may be long ago.
+func (l *loop) delete(j *job, o lifecycle.Observation) {
+	options := lifecycle.DeleteOptions(o.Job)
+	mayGoOn := !hasFinished(j.status) || j.status.Reason == lifecycle.ReasonDeadlineExceeded
+	ifUnchanged := mayGoOn && j.live != nil && options.Preconditions != nil
 	if ifUnchanged {
-		options.Preconditions.ResourceVersion = &object.ResourceVersion
+		options.Preconditions.ResourceVersion = &j.live.Job.ResourceVersion
 	}
-	l.async(e, func() error {
-		ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
+	l.callFor(j, func() error {
+		ctx, cancel := context.WithTimeout(l.ctx, requestTimeout)
 		defer cancel()
-		err := l.client.BatchV1().Jobs(object.Namespace).Delete(ctx, object.Name, options)
-		switch {
-		case err == nil, apierrors.IsNotFound(err), apierrors.IsConflict(err) && !ifUnchanged:
-			return nil
-		case !apierrors.IsConflict(err) && l.ctx.Err() == nil:
-			klog.FromContext(ctx).Error(err, "Cannot delete a scan Job; will try again", "job", klog.KObj(object))
+		err := l.client.BatchV1().Jobs(o.Job.Namespace).Delete(ctx, o.Job.Name, options)
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && l.ctx.Err() == nil {
+			klog.FromContext(ctx).Error(err, "Cannot delete a scan Job; will try again", "job", klog.KObj(o.Job))
 		}
 		return err
 	}, func(err error) {
-		if err != nil {
-			j.deleteSent, j.deleteFailures = false, j.deleteFailures+1
-			j.deleteAfter = time.Now().Add(retryDelay(j.deleteFailures))
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) && !ifUnchanged {
+			j.phase = deleted
+			return
 		}
+		if mayGoOn {
+			j.doubt()
+		}
+		j.backOff()
 	})
-	return time.Time{}
 }
 
-// judgedByTime reports whether j is to go because nothing has been seen to happen.
-// A cache that has lost the API server shows the same, so such a Job is deleted
-// only if it is still as the cache has it.
-func (j *job) judgedByTime() bool {
-	s := j.status
-	return j.serves() && j.createdErr == nil && (s.Phase == lifecycle.Stuck || stalled(s) || s.Reason == lifecycle.ReasonDeadlineExceeded)
-}
-
-// markSurplus notes which Jobs the limiter wants deleted: kept ones, and stalled ones that are to give way.
+// markSurplus notes which Jobs the limiter wants deleted: kept ones, and stalled ones
+// that are to give way. Once a Job's end is reported it stays marked, whoever waits.
 func (l *loop) markSurplus() {
 	named := sets.New[*job]()
 	for _, surplus := range l.limiter.Surplus() {
@@ -66,8 +49,8 @@ func (l *loop) markSurplus() {
 		}
 	}
 	for _, j := range l.jobs {
-		if j.surplus != named.Has(j) {
-			j.surplus = !j.surplus
+		if surplus := named.Has(j) || j.surplus && j.reported != ""; surplus != j.surplus {
+			j.surplus = surplus
 			l.queue.addUrgent(j.entry.id)
 		}
 	}

@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/scanjob/scanjob/limiter"
 )
 
 // An entry is all that the runner knows of one key. It exists while the key is
@@ -21,9 +22,9 @@ type entry struct {
 	revision string // scan's, encoded
 	order    uint64 // of its first submission
 	result   *storedResult
-	// forgotten is set from Forget until the key's Jobs have been dealt with.
-	forgotten bool
-	state     State
+	// given is the failures that came with this revision's first Submit, until a success.
+	given *limiter.History
+	state State
 
 	progress
 }
@@ -33,50 +34,118 @@ type storedResult struct {
 	revision string // encoded
 	at       time.Time
 	node     string
+	due      time.Time // by the scan's schedule; zero for never
+	rescanAt time.Time // when Rescan was called, if it was
 }
 
 // progress is the part of an entry that lasts for one call of Start.
 type progress struct {
+	// forgotten is set from Forget until the key's Jobs have been dealt with.
+	forgotten bool
 	// planned says that place is the answer for the present scan and nodes.
-	planned  bool
-	place    *place   // nil if the scan cannot be placed
-	warnings []string // of the last decision
-	watched  []string // the nodes whose changes call for a new plan
+	planned          bool
+	nameTaken        bool // another key or someone else's Job has its planned name
+	asking           bool // it has called Acquire, and not Cancel since
+	hadUnfinishedJob bool // when Start read the cluster
+	tookGiven        bool // the limiter has been told of entry.given
 
+	place       *place               // nil if the scan cannot be placed
+	warnings    []string             // of the last decision
+	watched     []string             // the nodes whose changes call for a new plan
 	claimedName types.NamespacedName // the planned name that other keys must not use
-	nameTaken   bool                 // another key or someone else's Job has its planned name
+	queuedAt    time.Time
 
-	asking   bool      // it has called Acquire, and not Cancel since
-	creating bool      // Prepare or the create is under way
-	expected *expected // the Job that is being created, until the informer shows it
-
-	jobs []*job // oldest first
-	busy bool   // one of them keeps a new Job from starting
-
-	failure *failure                     // the last, until a success
-	memory  map[string]resource.Quantity // the raised limits, by container
+	jobs     []*job    // oldest first
+	setbacks *setbacks // nil until a Job has come to nothing
+	room     *roomWait // nil unless a full node is in its way
 
 	notifications
 	timer *time.Timer
 }
 
+// keyPhase says what keeps a key from starting a Job, if anything.
+type keyPhase uint8
+
+const (
+	scanned      keyPhase = iota // it has a result that is not due
+	hasJob                       // one of its Jobs goes on, or is being dealt with
+	notSubmitted                 // only a Job or a result is known of it
+	putOff                       // its NotBefore has not come
+	due                          // it needs a place and a slot
+)
+
+func (e *entry) phase(now time.Time) keyPhase {
+	switch {
+	case e.isScanned(now):
+		return scanned
+	case e.hasBlockingJob():
+		return hasJob
+	case e.scan == nil:
+		return notSubmitted
+	case now.Before(e.scan.NotBefore):
+		return putOff
+	default:
+		return due
+	}
+}
+
+func (e *entry) hasBlockingJob() bool { return slices.ContainsFunc(e.jobs, (*job).blocksKey) }
+
 // submit makes s the scan that is wanted.
 func (e *entry) submit(s *Scan, revision string) {
 	if e.scan != nil && e.revision != revision {
-		e.failure, e.memory = nil, nil
+		e.setbacks = nil
+	}
+	if e.scan == nil || e.revision != revision {
+		e.given, e.tookGiven = givenFailures(s), false
 	}
 	if e.result != nil && e.result.revision != revision {
 		e.result = nil
 	}
-	if !s.Last.IsZero() && (e.result == nil || s.Last.After(e.result.at)) {
-		newer := storedResult{revision: revision, at: s.Last}
-		if e.result != nil {
-			newer.node = e.result.node
-		}
-		e.result = &newer
-	}
 	e.key, e.scan, e.revision, e.planned = s.Key, s, revision, false
-	if e.state.Stage == "" || e.state.Revision != s.Revision || e.state.Stage == Scanned || e.scanned(time.Now()) {
+	switch old := e.result; {
+	case old == nil && !s.Last.IsZero():
+		e.result = &storedResult{revision: revision, at: s.Last}
+	case old != nil && s.Last.After(latest(old.at, old.rescanAt)):
+		e.result = &storedResult{revision: revision, at: s.Last, node: old.node}
+	}
+	e.scheduleResult()
+	if e.state.Stage == "" || e.state.Revision != s.Revision || e.state.Stage == Scanned || e.isScanned(time.Now()) {
+		e.resetState()
+	}
+}
+
+// scheduleResult sets when e's result is due. The jitter comes from the key, so that
+// neither a Submit nor a restart draws it again.
+func (e *entry) scheduleResult() {
+	switch {
+	case e.result == nil:
+	case e.scan != nil && e.scan.Next != nil:
+		e.result.due = e.scan.Next(e.result.at)
+	case e.scan != nil && e.scan.Every != 0:
+		hash := fnv.New32a()
+		hash.Write([]byte(e.id))
+		const spread = 2654435761 // FNV alone gives similar keys similar high bits
+		share := float64(hash.Sum32()*spread) / math.MaxUint32
+		e.result.due = e.result.at.Add(e.scan.Every).Add(time.Duration(share * float64(e.scan.Every/10)))
+	default:
+		e.result.due = time.Time{}
+	}
+}
+
+// rescan makes e's result due, and ends the wait for failures that the limiter does not have.
+func (e *entry) rescan() {
+	now := time.Now()
+	if e.result != nil {
+		e.result.rescanAt = now
+	}
+	if e.given != nil {
+		e.given.Parked, e.given.Due = false, now
+	}
+	if e.setbacks != nil && e.setbacks.held != nil {
+		e.setbacks.held.Parked, e.setbacks.held.Due = false, now
+	}
+	if e.state.Stage == Scanned {
 		e.resetState()
 	}
 }
@@ -84,28 +153,29 @@ func (e *entry) submit(s *Scan, revision string) {
 // resetState gives e the state that follows from its scan and result alone.
 func (e *entry) resetState() {
 	switch {
-	case e.scanned(time.Now()):
+	case e.isScanned(time.Now()):
 		e.state = e.scannedState()
-	case e.scan != nil:
-		e.state = State{Key: e.key, Revision: e.scan.Revision, Stage: Queued}
-	default:
+	case e.scan == nil:
 		e.state = State{}
+	case e.given != nil:
+		e.state = e.failureState(*e.given)
+		e.state.Key, e.state.Revision = e.key, e.scan.Revision
+	default:
+		e.state = State{Key: e.key, Revision: e.scan.Revision, Stage: Queued}
 	}
 }
 
 func (e *entry) forget() {
-	e.scan, e.result, e.state, e.forgotten = nil, nil, State{}, true
-	e.failure, e.memory, e.warnings, e.unsent, e.last = nil, nil, nil, nil, nil
+	e.scan, e.result, e.given, e.state, e.forgotten = nil, nil, nil, State{}, true
+	e.setbacks, e.warnings, e.unsent, e.last, e.hadUnfinishedJob = nil, nil, nil, nil, false
 	for _, j := range e.jobs {
 		j.forgotten = true
 	}
-	if e.expected != nil {
-		e.expected.forgotten = true
-	}
 }
 
-// wants reports whether a Job of the encoded revision serves the key.
-func (e *entry) wants(revision string) bool { return e.scan == nil || e.revision == revision }
+// hasRevision reports whether a Job of the encoded revision is of use to the key.
+// Any is, until the key is submitted.
+func (e *entry) hasRevision(revision string) bool { return e.scan == nil || e.revision == revision }
 
 // revisionText decodes a revision. One that was too long to keep is known only if it is the scan's.
 func (e *entry) revisionText(revision string) (text string, ok bool) {
@@ -115,35 +185,33 @@ func (e *entry) revisionText(revision string) (text string, ok bool) {
 	return decode(revision)
 }
 
-// scanned reports whether e has a result that is not yet due to be replaced.
-func (e *entry) scanned(now time.Time) bool {
-	due := e.rescanAt()
-	return e.result != nil && (due.IsZero() || now.Before(due))
+// isScanned reports whether e has a result that is not yet due to be replaced.
+func (e *entry) isScanned(now time.Time) bool {
+	at := e.nextScan()
+	return e.result != nil && (at.IsZero() || now.Before(at))
 }
 
-// rescanAt is zero if there is to be no further scan. The jitter comes from the
-// key, so that neither a Submit nor a restart draws it again.
-func (e *entry) rescanAt() time.Time {
-	if e.result == nil || e.scan == nil || e.scan.Every == 0 {
+// nextScan is when e's result is to be replaced, or zero for never.
+func (e *entry) nextScan() time.Time {
+	if e.result == nil {
 		return time.Time{}
 	}
-	hash := fnv.New32a()
-	hash.Write([]byte(e.id))
-	const spread = 2654435761 // FNV alone gives similar keys similar high bits
-	share := float64(hash.Sum32()*spread) / math.MaxUint32
-	return e.result.at.Add(e.scan.Every).Add(time.Duration(share * float64(e.scan.Every/10)))
+	at := earliest(e.result.due, e.result.rescanAt)
+	if at.IsZero() || e.scan == nil {
+		return at
+	}
+	return latest(at, e.scan.NotBefore)
 }
 
 func (e *entry) scannedState() State {
 	revision, _ := e.revisionText(e.result.revision)
-	return State{Key: e.key, Revision: revision, Stage: Scanned, Node: e.result.node, Warnings: e.warnings, Due: e.rescanAt()}
+	return State{Key: e.key, Revision: revision, Stage: Scanned, Node: e.result.node, Warnings: e.warnings, Due: e.nextScan()}
 }
 
 // hasWorkLeft reports whether anything but the next scan is still to be done for e.
 func (e *entry) hasWorkLeft() bool {
 	unreported := e.scan != nil && e.last == nil
-	return e.busy || e.creating || e.forgotten || unreported || len(e.unsent) > 0 ||
-		slices.ContainsFunc(e.jobs, func(j *job) bool { return j.status.Phase == "" })
+	return e.hasBlockingJob() || e.forgotten || unreported || len(e.unsent) > 0
 }
 
 // wakeAt replaces e's timer. The zero time stops it.

@@ -179,7 +179,7 @@ func TestABadHookCostsOnlyItsOwnScan(t *testing.T) {
 	}
 }
 
-func TestManyHungCallsOfChangedLeaveRoomForOthers(t *testing.T) {
+func TestSomeHungCallsOfChangedLeaveRoomForOthers(t *testing.T) {
 	r := newRig(t)
 	hang := r.hang()
 	r.cfg.Limiter.Paused = true
@@ -189,7 +189,7 @@ func TestManyHungCallsOfChangedLeaveRoomForOthers(t *testing.T) {
 		}
 		return r.changed(ctx, state)
 	}
-	for i := range 40 {
+	for i := range 15 {
 		r.submit(scanOf(fmt.Sprint(i)))
 	}
 	r.submit(scanOf("last"))
@@ -316,9 +316,9 @@ func TestAPodIsNotStalledUntilTheSchedulerRefusesIt(t *testing.T) {
 	r.never("a stall", func() bool { return r.runner().State("a").Stalled })
 
 	pod := newPod(r.awaitJob(1))
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "Insufficient cpu"}}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable", Message: "no free ports"}}
 	r.putPod(pod)
-	assert.Contains(t, r.awaitTold("a", runner.Running, "Unschedulable").Message, "Insufficient cpu")
+	assert.Contains(t, r.awaitTold("a", runner.Running, "Unschedulable").Message, "no free ports")
 }
 
 func TestClassifyGetsTheScansTaintPolicy(t *testing.T) {

@@ -5,206 +5,168 @@ import (
 	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/lifecycle"
-	"github.com/scanjob/scanjob/limiter"
 )
 
-// How long a failed Job waits for Changed before it is deleted anyway. The wait is
-// short while the Job holds a slot, which other scans need.
-const (
-	noticeTimeout         = time.Minute
-	noticeTimeoutWithSlot = 10 * time.Second
-)
+// follow moves j to its next phase, and starts what that phase needs. It returns
+// when to look again if nothing changes.
+func (l *loop) follow(j *job) time.Time {
+	now := time.Now()
+	switch {
+	case j.busy && j.phase == creating:
+		if !j.isWanted(now) {
+			j.made.stop(errUnwanted)
+		}
+		return time.Time{}
+	case j.busy:
+		return l.freeSlotOfSlowCollect(j, now)
+	case j.object == nil && now.Before(j.nextCall):
+		return j.nextCall
+	case j.object == nil:
+		l.lookForCreated(j)
+		return time.Time{}
+	}
 
-// A job is one of the runner's Jobs, from when the informer shows it until it is gone.
-type job struct {
-	identity
-	entry  *entry
-	scan   *Scan        // the one that it was created for; nil if it is inherited
-	object *batchv1.Job // from the cache, so not to be changed
-	status lifecycle.Status
-	seenAt time.Time
+	o, s := l.assess(j, now)
+	previous := j.phase
+	j.phase = nextPhase(j.phase, s, now)
+	recheck := firstAfter(now, j.seenAt.Add(resubmitWait), j.seenAt.Add(usualStart), j.replaceAt, j.leaveAt, now.Add(s.status.RecheckAfter))
+	if j.phase != confirming && previous != deleted {
+		j.status = s.status
+		l.limiter.Report(j.object, s.status)
+		l.noteRoomUse(j, o)
+	}
 
-	inherited bool // this call of Start did not create it
-	adopted   bool // no runner created it
-	forgotten bool // Forget has been called for its key
-	surplus   bool // the limiter names it for deletion
-	kept      bool // it has finished, and stays for keepSucceeded or keepFailed
-	gone      bool // it is deleted, and is remembered until its Collect returns
-
-	failedAt time.Time // when its failure, or its giving way, was published
-
-	createdCalls
-	collection
-	deletion
+	var start func(*job, lifecycle.Observation)
+	switch j.phase {
+	case settingUp:
+		l.publishProgress(j, o)
+		start = l.startSetUp
+	case running:
+		j.resume()
+		l.publishProgress(j, o)
+	case confirming:
+		start = l.confirm
+	case collecting:
+		l.publishCollecting(j)
+		recheck, start = earliest(recheck, l.freeSlotOfSlowCollect(j, now)), l.collect
+	case reporting:
+		if j.reported != s.outcome {
+			l.reportEnd(j, o, s.outcome)
+		}
+		recheck = earliest(recheck, latest(now, j.hooksDeadline()))
+	case kept:
+		if previous != kept {
+			l.wakeNameWaiters()
+		}
+	case deleting:
+		start = l.delete
+	case creating, awaited, deleted:
+		return time.Time{}
+	}
+	switch {
+	case start == nil:
+	case now.Before(j.nextCall):
+		recheck = earliest(recheck, j.nextCall)
+	default:
+		start(j, o)
+	}
+	return recheck
 }
 
-// serves reports whether j's outcome counts for its key: the key has not been
-// forgotten since, and has no other revision.
-func (j *job) serves() bool { return !j.forgotten && j.entry.wants(j.revision) }
-
-func unfinished(s lifecycle.Status) bool {
-	return s.Phase == lifecycle.Pending || s.Phase == lifecycle.Running || s.Phase == lifecycle.Suspended
+// assess classifies j from the newest that is known of it.
+func (l *loop) assess(j *job, now time.Time) (lifecycle.Observation, situation) {
+	o := l.observe(j, now)
+	j.eventKeys = lifecycle.EventKeys(o.Job, o.Pods)
+	status := l.classify(j, o)
+	if j.surplus {
+		l.markSurplus() // no wake comes when the limiter stops naming a Job
+	}
+	s := situation{
+		needsSetUp: l.needsSetUp(j, status, now), outcome: j.outcomeOf(status, now), proven: j.isProven(o, status),
+		reported: j.reported, hooksDeadline: j.hooksDeadline(), surplus: j.surplus, beingDeleted: o.Job.DeletionTimestamp != nil,
+	}
+	if s.proven && j.reported == "" && j.isCurrent() && (s.outcome == Failed || s.outcome == GaveWay) {
+		status = l.changeNextTry(j, o, status)
+	}
+	s.status = j.blameRaisedMemory(status)
+	return o, s
 }
 
-func failed(s lifecycle.Status) bool {
-	return s.Phase == lifecycle.Failed || s.Phase == lifecycle.Stuck || s.ResultLost
+// classify adds what has become of j's results to what the cluster shows.
+func (l *loop) classify(j *job, o lifecycle.Observation) lifecycle.Status {
+	cfg := l.cfg.Lifecycle
+	if scan := j.entry.scan; scan != nil && !reflect.ValueOf(scan.Spec.Placement.Taints).IsZero() {
+		cfg.Taints = scan.Spec.Placement.Taints
+	}
+	o.CollectErr, o.CollectErrFinal = j.givenUpFor, isUnusable(j.givenUpFor)
+	s := lifecycle.Classify(o, cfg)
+	if j.stored == nil && s.Action == lifecycle.Collect && j.endedBeforeLastResult(o, s) {
+		j.stored = ptr.To(s)
+	}
+	// A container that was stuck may have given its result since the others were stored.
+	if j.stored == nil || s.Action == lifecycle.Collect && countResults(s) > countResults(*j.stored) {
+		return s
+	}
+	o.Collected = true
+	s = lifecycle.Classify(o, cfg)
+	if s.Whole() == j.stored.Whole() {
+		return s
+	}
+	// The pods that showed what was stored have gone, so only the action is new.
+	stored := *j.stored
+	stored.Phase, stored.Action, stored.RecheckAfter = lifecycle.Failed, lifecycle.Delete, s.RecheckAfter
+	if j.stored.Whole() {
+		stored.Phase = lifecycle.Succeeded
+	}
+	if hasFinished(s) {
+		stored.Action = s.Action
+	}
+	return stored
 }
-
-func stalled(s lifecycle.Status) bool { return s.Phase == lifecycle.Pending && s.Fault != "" }
 
 // usualStart is how long a new Job shows as Starting while its pod is created,
 // scheduled and started. A state for each step would cost a host a status write.
 const usualStart = 5 * time.Second
 
-func startingAsUsual(s lifecycle.Status, pods []*corev1.Pod) bool {
+// publishProgress shows a Job that goes on.
+func (l *loop) publishProgress(j *job, o lifecycle.Observation) {
+	switch s := j.status; {
+	case j.isWaitingForRoom(s, o.Pods, o.Now):
+	case j.isStartingAsUsual(s, o.Pods, o.Now):
+		l.publishRunning(j, State{Reason: string(lifecycle.ReasonStarting), Message: "the Job's pod is starting"})
+	default:
+		l.publishRunning(j, State{Reason: string(s.Reason), Message: s.Message, Stalled: s.Stalled(), Fault: s.Fault})
+	}
+}
+
+func (j *job) isStartingAsUsual(s lifecycle.Status, pods []*corev1.Pod, now time.Time) bool {
+	if !now.Before(j.seenAt.Add(usualStart)) {
+		return false
+	}
 	refused := slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
 		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse
 		})
 	})
-	return s.Phase == lifecycle.Pending && !refused && (s.Fault == "" || s.Reason == lifecycle.ReasonUnschedulable)
+	// A Job is suspended until its Secrets exist.
+	return s.Phase == lifecycle.Suspended || s.Phase == lifecycle.Pending && !refused && (s.Fault == "" || s.Reason == lifecycle.ReasonUnschedulable)
 }
 
-// follow classifies j, and collects or deletes it if that is due. It reports whether j keeps the key from starting
-// another Job, and when to look again if nothing changes.
-func (l *loop) follow(e *entry, j *job) (busy bool, recheck time.Time) {
-	if j.gone || j.deleteSent && j.object.DeletionTimestamp == nil {
-		return true, time.Time{}
-	}
-	if j.collecting {
-		return true, l.freeSlotOfSlowCollect(j)
-	}
-	o := l.cluster.observe(j.object)
-	s := l.classify(e, j, o)
-	if unfinished(s) && !j.serves() {
-		j.status = s
-		return true, l.deleteJob(e, j)
-	}
-	raised := failed(s) && j.serves() && e.raiseMemory(o.Pods, l.cfg.MaxMemory)
-	if raised {
-		s.Retry = true // the next Job differs, so it may do better
-		s.Message = e.describeMemory() + "; " + s.Message
-	}
-	j.status = s
-	l.limiter.Report(j.object, s)
-	if j.surplus {
-		l.markSurplus() // no wake comes when the limiter stops naming a Job
-	}
-	recheck = l.callCreated(e, j)
-	if s.RecheckAfter > 0 {
-		recheck = earliest(recheck, o.Now.Add(s.RecheckAfter))
-	}
-
-	switch {
-	case s.Action == lifecycle.Collect:
-		recheck = earliest(recheck, l.collect(e, j, o.Pods))
-		return true, earliest(recheck, l.freeSlotOfSlowCollect(j))
-	case s.Phase == lifecycle.Deleting:
-		if failed(s) {
-			l.publishJobFailure(e, j)
-		}
-		return false, recheck
-	case unfinished(s) && (!j.surplus || !stalled(s)):
-		j.failedAt = time.Time{} // it has recovered, if it was to give way
-		state := State{Reason: string(s.Reason), Message: s.Message, Stalled: stalled(s), Fault: s.Fault}
-		if until := j.seenAt.Add(usualStart); o.Now.Before(until) && startingAsUsual(s, o.Pods) {
-			state, recheck = State{Reason: string(lifecycle.ReasonStarting), Message: "the Job's pod is starting"}, earliest(recheck, until)
-		}
-		l.publishRunning(e, j, state)
-		return true, recheck
-	}
-	return l.keepOrDelete(e, j, recheck)
+// decidesState reports whether the key's state comes from j. Of two live Jobs, it comes from the older.
+func (j *job) decidesState() bool {
+	e := j.entry
+	older := e.jobs[:slices.Index(e.jobs, j)]
+	return j.isCurrent() && !e.isScanned(time.Now()) && !slices.ContainsFunc(older, (*job).blocksKey)
 }
 
-// keepOrDelete is follow for a Job that has ended, is stuck or gives way, and has no result left to collect.
-func (l *loop) keepOrDelete(e *entry, j *job, keepUntil time.Time) (busy bool, recheck time.Time) {
-	s := j.status
-	if s.Phase != lifecycle.Succeeded {
-		l.publishJobFailure(e, j)
-	}
-	if s.Action == lifecycle.Wait && !j.surplus {
-		if !j.kept {
-			j.kept = true
-			l.wakeNameWaiters()
-		}
-		return false, keepUntil
-	}
-	if until := j.noticeDeadline(); len(e.unsent) > 0 && time.Now().Before(until) {
-		return true, until
-	}
-	return true, l.deleteJob(e, j)
-}
-
-// classify adds what only the runner knows to what the cluster shows.
-func (l *loop) classify(e *entry, j *job, o lifecycle.Observation) lifecycle.Status {
-	cfg := l.cfg.Lifecycle
-	if e.scan != nil && !reflect.ValueOf(e.scan.Spec.Placement.Taints).IsZero() {
-		cfg.Taints = e.scan.Spec.Placement.Taints
-	}
-	if j.partial != nil {
-		// A container that was stuck may have given its result since the others were collected.
-		if s := lifecycle.Classify(o, cfg); s.Action == lifecycle.Collect && countOutcome(s, lifecycle.ContainerSucceeded) > countOutcome(*j.partial, lifecycle.ContainerSucceeded) {
-			j.collection = collection{}
-		}
-	}
-	j.describe(&o)
-	s := lifecycle.Classify(o, cfg)
-	if s.Action == lifecycle.Collect && j.storedBefore(o.Pods, s) {
-		j.collected, o.Collected = true, true
-		s = lifecycle.Classify(o, cfg)
-	}
-	if j.partial != nil && s.Phase == lifecycle.Succeeded { // Classify takes a collected result for whole once its pods have gone
-		action, recheck := s.Action, s.RecheckAfter
-		s = *j.partial
-		s.Phase, s.Action, s.RecheckAfter = lifecycle.Failed, action, recheck
-	}
-	if j.createdErr != nil && unfinished(s) {
-		s = lifecycle.Status{
-			Phase: lifecycle.Stuck, Action: lifecycle.Delete, Reason: ReasonCreatedFailed, Message: j.createdErr.Error(),
-			Retry: true, Fault: lifecycle.FaultUnknown, Node: s.Node,
-		}
-	}
-	return s
-}
-
-// decidesState reports whether e's state comes from j. Of two live Jobs, it comes from the older.
-func (j *job) decidesState(e *entry) bool { return j.serves() && !e.busy && !e.scanned(time.Now()) }
-
-func (l *loop) publishRunning(e *entry, j *job, state State) {
-	if j.decidesState(e) {
-		state.Stage, state.Job, state.Node, state.Failures = Running, nameOf(j.object), j.status.Node, l.limiter.History(e.id).Failures
+func (l *loop) publishRunning(j *job, state State) {
+	if e := j.entry; j.decidesState() {
+		state.Stage, state.Job, state.Node, state.Failures = Running, j.name, j.status.Node, l.limiter.History(e.id).Failures
 		state.Revision, _ = e.revisionText(j.revision)
 		l.publish(e, state)
 	}
-}
-
-// publishJobFailure publishes, once, that j has failed or is giving way.
-func (l *loop) publishJobFailure(e *entry, j *job) {
-	if !j.failedAt.IsZero() {
-		return
-	}
-	if j.failedAt = time.Now(); !j.decidesState(e) {
-		return
-	}
-	s := j.status
-	state := State{Reason: string(s.Reason), Message: s.Message, Fault: s.Fault, Job: nameOf(j.object), Node: s.Node}
-	state.Revision, _ = e.revisionText(j.revision)
-	if stalled(s) {
-		state.Message = "gave its slot to a scan that has not been tried: " + s.Message
-	}
-	e.failure = &failure{state, limiter.Reason(s.Reason)}
-	l.publish(e, e.failure.state(l.limiter.History(e.id)))
-	l.startNotifying(e)
-}
-
-// noticeDeadline is when j stops waiting for Changed to take its failure. It is long past if j has none.
-func (j *job) noticeDeadline() time.Time {
-	if j.status.Phase == lifecycle.Failed {
-		return j.failedAt.Add(noticeTimeout)
-	}
-	return j.failedAt.Add(noticeTimeoutWithSlot)
 }

@@ -21,9 +21,14 @@ const (
 	annotationKey      = keys.Prefix + "key"
 	annotationRevision = keys.Prefix + "revision"
 	annotationGroup    = keys.Prefix + "group"
+	// annotationPacked says that the runner packed the output, and so is to unpack it.
+	// A host that packs its output by itself also unpacks it by itself.
+	annotationPacked = keys.Prefix + "packed"
+	// annotationAwaitsSecrets lists the Secrets that are yet to be made. The Job is suspended until it is removed.
+	annotationAwaitsSecrets = keys.Prefix + "awaits-secrets"
 )
 
-// maxEncoded leaves room for all three in the 256 KiB that an object's annotations may take.
+// maxEncoded leaves room for key, revision and group in the 256 KiB that an object's annotations may take.
 const maxEncoded = 64 << 10
 
 // identity ties a Job to its scan. Each field is encoded.

@@ -22,16 +22,20 @@ func TestOpenLog(t *testing.T) {
 		cut, silent bool
 		wantErr     string
 	}{
-		"empty":                       {},
-		"long":                        {body: strings.Repeat("report\n", 100_000)},
-		"quotes the kubelet":          {body: "finding: unable to retrieve container logs for x"},
-		"the container is gone":       {body: "unable to retrieve container logs for containerd://1f", wantErr: "the kubelet has no log"},
-		"the file is gone":            {body: `failed to try resolving symlinks in path "/var/log/pods/0.log": no such file`, wantErr: "the kubelet has no log"},
-		"refused":                     {status: http.StatusForbidden, wantErr: "reading the log of container scan of pod p"},
-		"the node falls silent":       {body: strings.Repeat("report\n", 10_000), silent: true, wantErr: "the node has stopped sending"},
-		"the node never answers":      {silent: true, wantErr: "the node has stopped sending"},
-		"the connection breaks early": {body: "rep", cut: true, wantErr: "unexpected EOF"},
-		"the connection breaks late":  {body: strings.Repeat("report\n", 10_000), cut: true, wantErr: "unexpected EOF"},
+		"empty":                         {},
+		"long":                          {body: strings.Repeat("report\n", 100_000)},
+		"quotes the kubelet":            {body: "finding: unable to retrieve container logs for x"},
+		"the container is gone":         {body: "unable to retrieve container logs for containerd://1f", wantErr: "the kubelet has no log"},
+		"the file is gone":              {body: `failed to try resolving symlinks in path "/var/log/pods/0.log": no such file`, wantErr: "the kubelet has no log"},
+		"no line can be parsed":         {body: `failed to get parse function: unsupported log format: "x"`, wantErr: "the kubelet has no log"},
+		"a read fails late":             {body: strings.Repeat("report\n", 100_000) + `repfailed to read log file "/var/log/0.log": EIO`, wantErr: "could not read all"},
+		"a short log ends in the error": {body: "report\nfailed to get parse function: unsupported\n", wantErr: "could not read all"},
+		"a finding quotes that error":   {body: "x: failed to read log file \"a\": EIO\n" + `{"text":"failed to read log file \"a\""}`},
+		"refused":                       {status: http.StatusForbidden, wantErr: "reading the log of container scan of pod p"},
+		"the node falls silent":         {body: strings.Repeat("report\n", 10_000), silent: true, wantErr: "the node has stopped sending"},
+		"the node never answers":        {silent: true, wantErr: "the node has stopped sending"},
+		"the connection breaks early":   {body: "rep", cut: true, wantErr: "unexpected EOF"},
+		"the connection breaks late":    {body: strings.Repeat("report\n", 10_000), cut: true, wantErr: "unexpected EOF"},
 	}
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -47,14 +51,14 @@ func TestOpenLog(t *testing.T) {
 				}
 			}))
 			defer server.Close()
-			pods := corev1client.NewForConfigOrDie(&rest.Config{Host: server.URL}).Pods("scans")
+			core := corev1client.NewForConfigOrDie(&rest.Config{Host: server.URL})
 
 			silence := logSilence
 			if tc.silent {
 				silence = 100 * time.Millisecond
 			}
 			var got []byte
-			log, err := openLog(context.Background(), pods, "p", "scan", silence)
+			log, err := openLog(context.Background(), core, "scans", "p", "scan", silence)
 			if err == nil {
 				got, err = io.ReadAll(log)
 				require.NoError(t, log.Close())

@@ -1,9 +1,7 @@
 package runner
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -34,7 +32,13 @@ type loop struct {
 	claimedNames sets.Set[types.NamespacedName]
 	// nameWaiters has the keys that were refused because a Job has their Job's name.
 	nameWaiters sets.Set[*entry]
+	// fullNodes has what the scheduler has lately refused on each node, the smallest first.
+	fullNodes map[string][]*shortage
+	adoptions
+	resultStore
 	notifier
+	endedCalls   int
+	reorderTimer *time.Timer
 }
 
 // surplusID stands in the queue for the limiter's Surplus. No key is empty.
@@ -46,10 +50,12 @@ const stopTimeout = 2 * time.Second
 func newLoop(r *Runner) (*loop, error) {
 	l := &loop{
 		Runner: r, queue: newQueue(), jobs: map[types.NamespacedName]*job{}, watchers: map[string]sets.Set[*entry]{},
-		claimedNames: sets.New[types.NamespacedName](), nameWaiters: sets.New[*entry](),
+		claimedNames: sets.New[types.NamespacedName](), nameWaiters: sets.New[*entry](), fullNodes: map[string][]*shortage{},
+		adoptions: newAdoptions(), resultStore: resultStore{failing: sets.New[*job]()}, notifier: notifier{backlog: newQueue()},
 	}
 	var err error
-	l.limiter, err = limiter.New(r.limits, l.queue.addUrgent, limiter.WithSurplusWake(func() { l.queue.addUrgent(surplusID) }))
+	l.limiter, err = limiter.New(r.limits, l.queue.addUrgent, limiter.WithConfirmedAbsence(),
+		limiter.WithSurplusWake(func() { l.queue.addUrgent(surplusID) }))
 	return l, err
 }
 
@@ -61,9 +67,11 @@ func (l *loop) run() error {
 	if err != nil {
 		return err
 	}
+	l.awaitFirstAdoptions()
 	l.openLimiter()
 	l.locked(func() {
 		l.cluster, l.synced = cluster, true
+		l.forgotten.Clear()
 		l.queueAll()
 	})
 	for {
@@ -92,39 +100,19 @@ func (l *loop) openLimiter() {
 	<-opening
 }
 
-// queueAll orders the first pass, in which the first keys to ask get the free slots.
-func (l *loop) queueAll() {
-	priority := func(e *entry) int {
-		if e.scan == nil {
-			return 0
-		}
-		return e.scan.Priority
-	}
-	l.queue.clear()
-	for _, e := range slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(priority(b), priority(a)), cmp.Compare(a.order, b.order))
-	}) {
-		if len(e.jobs) > 0 {
-			l.queue.addUrgent(e.id)
-		} else {
-			l.queue.add(e.id)
-		}
-	}
-}
-
 // reconcile follows e's Jobs, starts its next one if that is due, and drops e once nothing is left of it.
 func (l *loop) reconcile(e *entry) {
+	l.restoreFailures(e)
 	var next time.Time
-	e.busy = false
 	for _, j := range e.jobs {
-		busy, recheck := l.follow(e, j)
-		e.busy, next = e.busy || busy, earliest(next, recheck)
+		next = earliest(next, l.follow(j))
 	}
+	e.jobs = slices.DeleteFunc(e.jobs, func(j *job) bool { return j.phase == deleted && j.gone })
 	next = earliest(next, l.schedule(e))
 
-	if e.scan == nil && e.result == nil && len(e.jobs) == 0 && e.expected == nil && !e.hasWorkLeft() && !e.calling {
+	if e.scan == nil && e.result == nil && len(e.jobs) == 0 && !e.hasWorkLeft() && !e.calling {
 		delete(l.entries, e.id)
-		l.forgetInLimiter(e)
+		l.limiter.Forget(e.id)
 		l.releaseName(e)
 		l.nameWaiters.Delete(e)
 		next = time.Time{}
@@ -185,4 +173,21 @@ func earliest(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// firstAfter returns the earliest of times that is after now, or zero.
+func firstAfter(now time.Time, times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if t.After(now) {
+			first = earliest(first, t)
+		}
+	}
+	return first
 }

@@ -4,37 +4,34 @@ import (
 	"context"
 	"reflect"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/scanjob/scanjob/internal/text"
+	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
 const (
-	// maxCalls bounds the calls of Changed at once, since thousands of keys can
-	// change together. A call that lasts for slowCall no longer counts, so that
-	// calls which hang do not keep the other keys waiting.
-	maxCalls = 32
-	slowCall = time.Second
+	// maxChangedCalls bounds the calls of Changed at once, since thousands of keys can change
+	// together. At client-go's default rate, the runner's own requests wait three seconds behind them.
+	maxChangedCalls = 16
 	// maxUnsent bounds the states that wait for Changed, for one key.
 	maxUnsent = 32
-	// maxRefusals is how often Changed may refuse a state before a newer one replaces it: two minutes.
-	maxRefusals = 10
 )
 
 // notifications holds one key's states on their way to Changed.
 type notifications struct {
-	last    *State   // the last that was published
-	unsent  []*State // oldest first; the first may be in a call
-	calling bool     // a goroutine is sending them
+	last     *State   // the last that was announced
+	unsent   []*State // oldest first; the first may be in a call
+	calling  bool     // a call is under way, or waits to be repeated
+	refusals int32    // of the first
 }
 
 // notifier limits how many calls of Changed run at once.
 type notifier struct {
-	calls   int
-	backlog []*entry // keys with unsent states, in order
+	changedCalls int
+	backlog      *queue // keys with unsent states
 }
 
 // publish fills in what every state of e has, and makes it e's state.
@@ -48,13 +45,13 @@ func (l *loop) publish(e *entry, state State) {
 	l.publishState(e, state)
 }
 
-// publishState makes state e's, and queues it for Changed if it differs from the last.
+// publishState makes state e's, and announces it if more than its message has changed.
 func (l *loop) publishState(e *entry, state State) {
 	if e.key == "" {
 		return
 	}
 	e.state = state
-	if e.last != nil && reflect.DeepEqual(*e.last, state) {
+	if e.last != nil && sameButForMessage(*e.last, state) {
 		return
 	}
 	e.last = &state
@@ -64,70 +61,74 @@ func (l *loop) publishState(e *entry, state State) {
 	if len(e.unsent) == maxUnsent {
 		e.unsent = slices.Delete(e.unsent, 1, 2)
 	}
-	if e.unsent = append(e.unsent, &state); len(e.unsent) == 1 {
-		l.backlog = append(l.backlog, e)
-		l.notifyBacklog()
+	e.unsent = append(e.unsent, &state)
+	l.backlog.add(e.id)
+	l.callChanged()
+}
+
+func sameButForMessage(a, b State) bool {
+	a.Message = b.Message
+	return reflect.DeepEqual(a, b)
+}
+
+// callChanged starts as many calls as there is room for.
+func (l *loop) callChanged() {
+	for l.changedCalls < maxChangedCalls {
+		id, ok := l.backlog.pop()
+		if !ok {
+			return
+		}
+		if e := l.entries[id]; e != nil && !e.calling && len(e.unsent) > 0 {
+			l.announce(e, e.unsent[0])
+		}
 	}
 }
 
-func (l *loop) notifyBacklog() {
-	for l.calls < maxCalls && len(l.backlog) > 0 {
-		e := l.backlog[0]
-		l.backlog[0], l.backlog = nil, l.backlog[1:]
-		l.startNotifying(e)
-	}
-}
-
-// startNotifying sends e's unsent states now, whatever the backlog.
-func (l *loop) startNotifying(e *entry) {
-	if e.calling || len(e.unsent) == 0 {
-		return
-	}
+// announce makes one call. It stops counting at its timeout. To keep the order, the
+// key's next call waits even for one that outlives its context.
+func (l *loop) announce(e *entry, state *State) {
 	e.calling = true
-	l.calls++
-	uncount := sync.OnceFunc(func() {
+	l.changedCalls++
+	ctx, cancel := context.WithTimeout(l.ctx, hookTimeout)
+	context.AfterFunc(ctx, func() {
 		l.locked(func() {
-			l.calls--
-			l.notifyBacklog()
+			l.changedCalls--
+			l.callChanged()
 		})
 	})
 	l.spawn(func() {
-		defer uncount()
-		defer time.AfterFunc(slowCall, uncount).Stop()
-		l.notify(e)
+		defer cancel()
+		err := recovering(ctx, "Changed", func(ctx context.Context) error { return l.hooks.Changed(ctx, state.clone()) })
+		l.locked(func() { l.recordAnnounced(e, state, err) })
 	})
 }
 
-// notify calls Changed until e has no unsent state. To keep the order, it waits even for a call that outlives its context.
-func (l *loop) notify(e *entry) {
-	var done *State
-	for refusals := 0; ; {
-		var state *State
-		var superseded bool
-		l.locked(func() {
-			e.unsent = slices.DeleteFunc(e.unsent, func(s *State) bool { return s == done })
-			if e.calling = len(e.unsent) > 0; e.calling {
-				state, superseded = e.unsent[0], len(e.unsent) > 1
-			} else if e.busy || e.scan == nil { // a Job's deletion, or the entry's, may have waited for this
-				l.queue.addUrgent(e.id)
-			}
-		})
-		if state == nil {
-			return
+func (l *loop) recordAnnounced(e *entry, state *State, err error) {
+	goOn := func() {
+		e.calling = false
+		if len(e.unsent) > 0 {
+			l.backlog.addUrgent(e.id)
+			l.callChanged()
 		}
-		ctx, cancel := context.WithTimeout(l.ctx, callTimeout)
-		err := recovering(ctx, "Changed", func(ctx context.Context) error { return l.hooks.Changed(ctx, state.clone()) })
-		cancel()
-		if refusals++; err == nil || superseded && refusals > maxRefusals {
-			done, refusals = state, 0
-			continue
-		}
-		if refusals == 1 && l.ctx.Err() == nil {
-			klog.FromContext(l.ctx).Error(err, "The Changed hook failed; will try again", "key", text.Line(state.Key, text.MaxMessage))
-		}
-		select {
-		case <-time.After(retryDelay(refusals)):
-		case <-l.ctx.Done():
+		if e.hasBlockingJob() || e.scan == nil { // a Job's deletion, or the entry's, may have waited for this
+			l.queue.addUrgent(e.id)
 		}
 	}
+	if err == nil || e.refusals >= maxRefusals && len(e.unsent) > 1 {
+		e.unsent, e.refusals = slices.DeleteFunc(e.unsent, func(s *State) bool { return s == state }), 0
+		goOn()
+		return
+	}
+	e.refusals++
+	if e.refusals == 1 {
+		klog.FromContext(l.ctx).Error(err, "The Changed hook failed; will try again", "key", text.Line(state.Key, text.MaxMessage))
+	}
+	time.AfterFunc(inform.RetryDelay(int(e.refusals)), func() {
+		l.locked(func() {
+			e.calling = false
+			l.backlog.add(e.id) // behind the others, so that keys which are always refused starve none
+			l.callChanged()
+			l.queue.add(e.id)
+		})
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/lru"
 
 	"github.com/scanjob/scanjob/internal/check"
 	"github.com/scanjob/scanjob/jobspec"
@@ -38,8 +39,13 @@ type Runner struct {
 	loop        *loop
 	started     bool
 	submissions uint64
-	lastSpec    jobspec.Config // of the last scan submitted
+	// forgotten has the keys that were forgotten while the Jobs were not known, since each may yet turn out to have one.
+	forgotten *lru.Cache
+	lastSpec  jobspec.Config // of the last scan submitted
 }
+
+// maxForgotten bounds what a standby remembers. The Job of a key beyond it is left to finish.
+const maxForgotten = 10_000
 
 // New returns a runner that does nothing until [Runner.Start] is called.
 func New(client kubernetes.Interface, cfg Config, hooks Hooks) (*Runner, error) {
@@ -55,6 +61,8 @@ func New(client kubernetes.Interface, cfg Config, hooks Hooks) (*Runner, error) 
 		return nil, err
 	}
 	r := &Runner{client: client, hooks: hooks, cfg: *cfg.DeepCopy(), namespaces: cfg.namespaces(), selector: labels.Everything(), entries: map[string]*entry{}}
+	r.forgotten = lru.New(maxForgotten)
+	r.cfg.Lifecycle = r.cfg.Lifecycle.WithDefaults()
 	if cfg.Limiter.Selector != nil {
 		if r.selector, err = metav1.LabelSelectorAsSelector(r.cfg.Limiter.Selector); err != nil {
 			return nil, err
@@ -78,7 +86,7 @@ func limitsFor(cfg limiter.Config) limiter.Config {
 	if cfg.WaiterTimeout.Duration == 0 {
 		cfg.WaiterTimeout.Duration = defaultWaiterTimeout
 	}
-	return cfg
+	return cfg.WithDefaults()
 }
 
 // Start runs scans until ctx ends, and then returns nil. Jobs that are still
@@ -86,10 +94,12 @@ func limitsFor(cfg limiter.Config) limiter.Config {
 // rarely, to klog.FromContext(ctx).
 //
 // It fails if it may not list or watch nodes, Jobs or pods, and names the right
-// that is missing. It waits for an API server that cannot be reached.
+// that is missing. It also fails once its credentials have been refused for a minute.
+// It waits for an API server that cannot be reached.
 //
 // Start may be called again once it has returned, as when a lease is lost and
-// won again. Submitted scans and results are remembered; failures are not.
+// won again. Submitted scans and results are remembered. Failures are not, but
+// for those that a [Scan] gave.
 func (r *Runner) Start(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -103,9 +113,15 @@ func (r *Runner) Start(ctx context.Context) error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.started, l.cluster = false, nil
+	r.started = false
 	for _, e := range r.entries {
 		e.wakeAt(time.Time{}, nil)
+		if e.forgotten {
+			r.forgotten.Add(e.id, nil)
+		}
+		if e.scan == nil && e.result == nil {
+			delete(r.entries, e.id)
+		}
 	}
 	return err
 }
@@ -145,15 +161,16 @@ func (r *Runner) Owns(obj metav1.Object) bool {
 
 // Submit says that s should be scanned, and never waits for that. It may come
 // before Start and at every reconcile: the latest target counts, and a key that
-// is Scanned stays so until its revision changes, Every passes or it is
-// forgotten. An error is bad input, names each bad field, and changes nothing.
+// is Scanned stays so until its revision changes, its result is due, or it is
+// rescanned or forgotten. An error is bad input, names each bad field, and changes nothing.
 //
 // Scans that are submitted before Start get their slots by priority, and then in
-// the order of submission.
+// the order of submission. After a restart that order goes on from the keys whose
+// Jobs are found, so that a host that keeps restarting still gets to the last key.
 func (r *Runner) Submit(s Scan) error {
 	s = s.clone()
 	s.defaultJob(r.cfg.Name)
-	if err := s.validate(r.namespaces, r.hooks.Prepare != nil); err != nil {
+	if err := r.validate(&s); err != nil {
 		return err
 	}
 	id := identityOfScan(&s)
@@ -169,10 +186,35 @@ func (r *Runner) Submit(s Scan) error {
 	if e.scan == nil {
 		r.submissions++
 		e.order = r.submissions
+		if e.hadUnfinishedJob && r.isLive() {
+			r.loop.reorderSoon()
+		}
 	}
 	e.submit(&s, id.revision)
-	r.loop.queue.add(e.id)
+	if r.isLive() {
+		r.loop.queue.add(e.id)
+	}
 	return nil
+}
+
+// isLive reports whether a call of Start is under way, and has read the cluster.
+func (r *Runner) isLive() bool { return r.started && r.loop.synced }
+
+// Rescan makes key due now, even if it is parked, though not before its NotBefore.
+// A running Job is left to finish, and its result counts as the new one. A later
+// Submit with the same Last does not undo it. It does nothing for a key that is not known.
+func (r *Runner) Rescan(key string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	e := r.entries[encode(key)]
+	if e == nil {
+		return
+	}
+	e.rescan()
+	if r.isLive() {
+		r.loop.limiter.MakeDue(e.id)
+		r.loop.queue.add(e.id)
+	}
 }
 
 // Forget drops key with its failures and the fact of its result, and deletes its
@@ -182,12 +224,17 @@ func (r *Runner) Forget(key string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := encode(key)
-	// Until the Jobs have been listed, an unknown key may yet turn out to have one.
-	if key == "" || r.entries[id] == nil && r.started && r.loop.synced {
-		return
+	if key != "" && !r.isLive() {
+		r.forgotten.Add(id, nil)
 	}
-	r.entryFor(id).forget()
-	r.loop.queue.addUrgent(id)
+	switch e := r.entries[id]; {
+	case e == nil:
+	case r.isLive() || r.started && len(e.jobs) > 0:
+		e.forget()
+		r.loop.queue.addUrgent(id)
+	default:
+		delete(r.entries, id)
+	}
 }
 
 // SetLimits replaces [Config.Limiter] at once, as limiter.Limiter.SetConfig does.
@@ -212,7 +259,7 @@ func (r *Runner) SetLimits(cfg limiter.Config) error {
 	}
 	r.limits = limits
 	for _, e := range r.entries {
-		if e.asking { // it may have another reason to wait, or have to ask sooner
+		if e.asking && r.isLive() { // it may have another reason to wait, or have to ask sooner
 			r.loop.queue.add(e.id)
 		}
 	}

@@ -11,60 +11,64 @@ import (
 // schedule starts e's next Job if it needs one, can be placed and gets a slot. It
 // returns when to look again if nothing changes.
 func (l *loop) schedule(e *entry) time.Time {
-	scanned := e.scanned(time.Now())
-	if scanned {
-		l.publishState(e, e.scannedState())
-	}
-	if e.creating {
-		return l.holdSlotForPrepare(e)
-	}
-	if x := e.expected; x != nil {
-		// The limiter knows how long a Job may take to appear, and says JobExists until then.
-		v := l.ask(e, x.identity, x.place)
-		if v.Reason == limiter.ReasonJobExists {
-			return time.Now().Add(v.RetryAfter)
-		}
-		e.expected = nil
-	}
-	if e.forgotten && !e.busy {
+	if e.forgotten && !e.hasBlockingJob() {
 		// Only now, so that how its last Job ended does not count against the next.
-		l.forgetInLimiter(e)
-		e.forgotten = false
+		l.limiter.Forget(e.id)
+		e.forgotten, e.asking = false, false
+		l.restoreFailures(e)
 	}
-	if e.busy || e.scan == nil || scanned {
-		l.stopAsking(e)
-		l.watchNodes(e)
-		e.planned, e.place = false, nil
-		if scanned {
-			return e.rescanAt()
+	phase := e.phase(time.Now())
+	if phase == due {
+		return l.takeSlot(e)
+	}
+	l.stopAsking(e)
+	l.watchNodes(e)
+	e.planned, e.place, e.queuedAt = false, nil, time.Time{}
+	if phase != hasJob {
+		l.stopWaitingForRoom(e)
+	}
+	switch phase {
+	case scanned:
+		l.publishState(e, e.scannedState())
+		return e.nextScan()
+	case putOff:
+		if history := l.history(e); history.Reason != "" {
+			e.ensureSetbacks().held = &history
+			l.publish(e, e.failureState(history))
+		} else {
+			l.publish(e, State{Stage: Queued, Reason: ReasonNotBefore, Message: "the scan may not start yet", Due: e.scan.NotBefore})
 		}
+		return e.scan.NotBefore
+	default:
 		return time.Time{}
 	}
-	return l.takeSlot(e)
 }
 
 // takeSlot plans e only if its plan is out of date or its turn has come.
 func (l *loop) takeSlot(e *entry) time.Time {
-	var job *batchv1.Job
+	if e.queuedAt.IsZero() {
+		e.queuedAt = time.Now()
+	}
+	var fresh *plan
 	if !e.planned {
-		job = l.plan(e)
+		fresh = l.plan(e)
 	}
 	for e.place != nil {
-		v := l.ask(e, identityOfScan(e.scan), *e.place)
+		v := l.ask(e)
 		switch {
 		case !v.Admitted:
-			if v.Reason == limiter.ReasonJobExists {
-				l.nameWaiters.Insert(e)
-			}
-			l.publishRefusal(e, v)
+			l.noteRefusal(e, v)
 			return askAgainAt(v.RetryAfter)
-		case job != nil:
-			l.create(e, job)
-			return l.holdSlotForPrepare(e)
+		case fresh != nil:
+			l.create(e, fresh)
+			return time.Time{}
 		}
-		job = l.plan(e)
+		fresh = l.plan(e)
 	}
 	l.stopAsking(e)
+	if !e.state.isShortage() {
+		e.queuedAt = time.Time{}
+	}
 	return time.Time{}
 }
 
@@ -79,15 +83,13 @@ func askAgainAt(wait time.Duration) time.Time {
 	return at
 }
 
-func (l *loop) ask(e *entry, id identity, p place) limiter.Verdict {
+func (l *loop) ask(e *entry) limiter.Verdict {
 	job := &batchv1.Job{}
-	job.Namespace, job.Name, job.Spec.Template.Spec.NodeName = p.name.Namespace, p.name.Name, p.node
-	request := limiter.Request[string]{Key: e.id, Job: job, Revision: id.revision, Group: id.group}
-	if e.scan != nil {
-		request.Priority = e.scan.Priority
-	}
+	job.Namespace, job.Name, job.Spec.Template.Spec.NodeName = e.place.name.Namespace, e.place.name.Name, e.place.node
 	e.asking = true
-	return l.limiter.Acquire(request)
+	return l.limiter.Acquire(limiter.Request[string]{
+		Key: e.id, Job: job, Revision: e.revision, Group: encode(e.scan.Group), Priority: e.scan.Priority, Spare: e.place.spare,
+	})
 }
 
 func (l *loop) stopAsking(e *entry) {
@@ -97,53 +99,18 @@ func (l *loop) stopAsking(e *entry) {
 	}
 }
 
-func (l *loop) forgetInLimiter(e *entry) {
-	l.limiter.Forget(e.id)
-	e.asking = false
-}
-
-// publishRefusal says why e has no slot. A key that has failed shows that cause instead.
-func (l *loop) publishRefusal(e *entry, v limiter.Verdict) {
-	if l.publishFailure(e) {
-		return
-	}
-	state := State{Stage: Queued, Reason: string(v.Reason), Message: v.Message, Node: e.place.node}
-	// The limiter's messages for these have counts, so each would be a new state for Changed.
+// noteRefusal says why e has no slot. A key that has failed or lacks room shows that cause instead.
+func (l *loop) noteRefusal(e *entry, v limiter.Verdict) {
 	switch v.Reason {
-	case limiter.ReasonFull, limiter.ReasonNotSynced: // the latter lasts only for the instant in which Run starts
-		state.Reason, state.Message = string(limiter.ReasonFull), "no slot is free"
-	case limiter.ReasonUncollected:
-		state.Message = "too many results wait to be stored; scans go on when some are stored or time out"
+	case limiter.ReasonJobExists:
+		l.nameWaiters.Insert(e)
+	case limiter.ReasonBackoff, limiter.ReasonParked, limiter.ReasonSharedFault, limiter.ReasonGroupFull, limiter.ReasonQuotaFull:
+		l.passTurnOn(e) // these hold back e alone, and others wait behind it
+	case limiter.ReasonNotSynced: // it lasts only for the instant in which Run starts
+		v.Reason = limiter.ReasonFull
 	default:
 	}
-	l.publish(e, state)
-}
-
-// A failure is the state of a key's last failed try. It has more detail than the limiter's History.
-type failure struct {
-	State
-	// recordedAs is the reason that the limiter's History has for it.
-	recordedAs limiter.Reason
-}
-
-// publishFailure shows e as Retrying or GivenUp, if the limiter has a failure on record.
-func (l *loop) publishFailure(e *entry) bool {
-	history := l.limiter.History(e.id)
-	if history.Reason == "" {
-		return false
+	if !l.publishNoRoom(e) && !l.publishFailure(e) {
+		l.publish(e, State{Stage: Queued, Reason: string(v.Reason), Message: v.Message, Node: e.place.node})
 	}
-	if e.failure == nil || e.failure.recordedAs != history.Reason {
-		e.failure = &failure{State{Reason: string(history.Reason), Message: history.Message}, history.Reason}
-	}
-	l.publish(e, e.failure.state(history))
-	return true
-}
-
-func (f *failure) state(history limiter.History) State {
-	state := f.State
-	state.Stage, state.Failures, state.Due = Retrying, history.Failures, history.Due
-	if history.Parked {
-		state.Stage = GivenUp
-	}
-	return state
 }

@@ -6,6 +6,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/scanjob/scanjob/lifecycle"
 )
 
 // These functions drop, from an object on its way into a cache, what neither placement
@@ -21,7 +23,7 @@ func (r *Runner) slimJob(job *batchv1.Job) {
 
 func slimEvent(event *corev1.Event) {
 	event.ManagedFields = nil
-	if eventPrefix(event) == "" {
+	if lifecycle.EventKey(event) == "" {
 		*event = corev1.Event{ObjectMeta: bare(&event.ObjectMeta)}
 	}
 }
@@ -32,6 +34,13 @@ func keepWriteTimes(meta *metav1.ObjectMeta) {
 	for i, entry := range meta.ManagedFields {
 		meta.ManagedFields[i] = metav1.ManagedFieldsEntry{Subresource: entry.Subresource, Time: entry.Time}
 	}
+}
+
+// forHost returns a copy of a cached Job that a hook may keep.
+func forHost(job *batchv1.Job) *batchv1.Job {
+	job = job.DeepCopy()
+	job.ManagedFields = nil
+	return job
 }
 
 // bare keeps what an informer needs, and the labels by which the object was passed over.
@@ -49,7 +58,7 @@ func slimNode(node *corev1.Node) {
 }
 
 func slimPod(pod *corev1.Pod) {
-	if jobOf(pod).Name == "" {
+	if lifecycle.JobOf(pod).Name == "" {
 		*pod = corev1.Pod{ObjectMeta: bare(&pod.ObjectMeta)}
 		pod.Labels = nil
 		return

@@ -42,7 +42,7 @@ func TestTheCachedNodesGiveThePlanThatAllWholeNodesDo(t *testing.T) {
 		require.NoError(t, err)
 
 		scan, slimmed := Scan{Target: c.Target, Spec: c.Config}, cluster{nodes: cached(t, nil, slimNode, nodes)}
-		gotJob, got, err := scan.plan(slimmed.nodesNamed(scan.nodeNames()), nil)
+		gotJob, got, err := scan.plan(scan.Target, slimmed.nodesNamed(scan.nodeNames()))
 		require.NoError(t, err)
 		require.Empty(t, cmp.Diff(want, got))
 		require.Equal(t, wantJob, gotJob)
@@ -70,7 +70,7 @@ func TestTheCachesGiveTheStatusThatARealClustersObjectsDo(t *testing.T) {
 				pods:   []cache.Indexer{cached(t, podIndex(), slimPod, objects.Pods)},
 				events: []cache.Indexer{cached(t, eventIndex(), slimEvent, objects.Events)},
 			}
-			got := slimmed.observe(job)
+			got := slimmed.observe(job, lifecycle.Observation{})
 			got.Node, got.NodeGone = nil, false
 			want := lifecycle.Observation{Job: job, Pods: objects.Pods, PodsKnown: true, Events: objects.Events}
 			for range 2 { // with events, and then without

@@ -7,9 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/scanjob/scanjob/internal/text"
 	"github.com/scanjob/scanjob/lifecycle"
-	"github.com/scanjob/scanjob/limiter"
 )
 
 // Stage is how far a key has come. It is empty for a key that the runner does not know.
@@ -17,8 +15,8 @@ type Stage string
 
 // The stages. After each one's meaning comes what State.Reason holds.
 const (
-	Queued   Stage = "Queued"   // it waits for a slot; a limiter.Reason, once it has asked
-	Waiting  Stage = "Waiting"  // it cannot be placed now; a placement.Reason
+	Queued   Stage = "Queued"   // it waits for a slot; a limiter.Reason once it has asked, or one below
+	Waiting  Stage = "Waiting"  // it cannot be placed now, or has no room; a placement.Reason
 	Skipped  Stage = "Skipped"  // it cannot be placed, and time will not help; a placement.Reason
 	Running  Stage = "Running"  // it has a Job; a lifecycle.Reason
 	Retrying Stage = "Retrying" // it failed or gave way, and will be tried again; the cause of that
@@ -32,6 +30,9 @@ const (
 	ReasonCollecting    = "Collecting"    // Running: the scan has ended, and its result is not yet stored
 	ReasonPrepareFailed = "PrepareFailed" // the Prepare hook failed
 	ReasonCreatedFailed = "CreatedFailed" // the Created hook failed
+	ReasonSecretsFailed = "SecretsFailed" // a pull secret could not be read, or the Job's Secrets could not be made
+	ReasonNotBefore     = "NotBefore"     // Queued: it waits for Scan.NotBefore
+	ReasonFailedEarlier = "FailedEarlier" // Retrying, GivenUp: its failures are those that Scan gave
 	ReasonInvalidScan   = "InvalidScan"   // GivenUp: no valid Job can be built until the scan is changed
 )
 
@@ -44,45 +45,27 @@ type State struct {
 	Reason, Message string
 	// Stalled says that the key is Running but its pod cannot start, for Reason.
 	Stalled bool
+	// GaveWay says that the key is Retrying because its last Job gave way, and did not fail.
+	GaveWay bool
 	// Fault says who has to act about a stall or a failure, if that is known.
 	Fault lifecycle.Fault
-	// Failures counts those since the last success or new revision. Giving way is none.
+	// Failures counts those since the last success or new revision. Giving way is none,
+	// and nor is lack of room.
 	Failures int
 	// Job is the one that is running, or that failed.
 	Job types.NamespacedName
 	// Node is where the scan is pinned, runs, failed or gave its result, if that is known.
 	Node string
-	// Warnings are those of the placement decision.
+	// Warnings are those of the placement decision, and about pull secrets that were passed over.
 	Warnings []string
-	// Due is when a key that is Retrying, GivenUp or Scanned may next start. It is
-	// zero if no time is set.
+	// Due is when a key that is Retrying, GivenUp or Scanned, or waits for NotBefore,
+	// may next start. It is zero if no time is set.
 	Due time.Time
 }
 
 func (s State) clone() State {
 	s.Warnings = slices.Clone(s.Warnings)
 	return s
-}
-
-// Summary is the state of a whole runner.
-type Summary struct {
-	// Stages counts the keys in each stage.
-	Stages map[Stage]int
-	// Stalled counts the Running keys whose pod cannot start.
-	Stalled int
-	// Limiter has the limiter's counts, which begin afresh with each Start.
-	Limiter limiter.Stats
-	// UnderWay says that a scan is Queued, Running or Retrying, that a Job is yet to
-	// be collected or deleted, that Changed is yet to be told something, or that
-	// Start has not yet read the cluster.
-	UnderWay bool
-	// SharedReason is set when every scan that is Queued, Running, Retrying or
-	// GivenUp has been tried, and all fail or stall for this one reason. A stall
-	// counts from its first moment, so see it last before you act on it.
-	// SharedMessage is the message of one of them.
-	SharedReason, SharedMessage string
-	// Warnings say what the runner cannot see.
-	Warnings []string
 }
 
 // State returns the state of key. Its Stage is empty if the key is not known.
@@ -107,48 +90,4 @@ func (r *Runner) States() []State {
 	r.mu.Unlock()
 	slices.SortFunc(states, func(a, b State) int { return cmp.Compare(a.Key, b.Key) })
 	return states
-}
-
-// Summary counts the keys, at a cost that grows with their number.
-func (r *Runner) Summary() Summary {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	l := r.loop
-	sum := Summary{Stages: map[Stage]int{}, Limiter: l.limiter.Stats(), UnderWay: !l.synced, Warnings: slices.Clone(l.warnings)}
-	var example *entry // the least key among those that fail, so that the message is steady
-	var cause State
-	shared := true
-	for _, e := range r.entries {
-		stage := e.state.Stage
-		if stage != "" {
-			sum.Stages[stage]++
-		}
-		if e.state.Stalled {
-			sum.Stalled++
-		}
-		unfinished := (e.scan != nil || e.busy) && (stage == Queued || stage == Running || stage == Retrying)
-		sum.UnderWay = sum.UnderWay || unfinished || e.hasWorkLeft()
-		if shared && (unfinished || e.scan != nil && stage == GivenUp) {
-			own := e.failingState()
-			shared = own.Reason != "" && (example == nil || own.Reason == cause.Reason)
-			if example == nil || e.id < example.id {
-				example, cause = e, own
-			}
-		}
-	}
-	if shared {
-		sum.SharedReason, sum.SharedMessage = cause.Reason, text.Line(cause.Message, text.MaxMessage)
-	}
-	return sum
-}
-
-// failingState returns the state in which e fails or stalls, or the zero State if it may yet succeed.
-func (e *entry) failingState() State {
-	switch reason := lifecycle.Reason(e.state.Reason); {
-	case e.state.Stalled, e.state.Stage == Retrying, e.state.Stage == GivenUp:
-		return e.state
-	case e.failure != nil && (reason == lifecycle.ReasonAwaitingPod || reason == lifecycle.ReasonStarting):
-		return e.failure.State // a retry has shown nothing new until its pod starts
-	}
-	return State{}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"reflect"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/scanjob/scanjob/internal/text"
+	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
@@ -103,18 +103,15 @@ func (l *loop) nodeChanged(before, after *corev1.Node) {
 	}
 	node := cmp.Or(after, before)
 	l.locked(func() {
-		for e := range l.watchers[node.Name] {
-			e.planned = false
-			l.queue.addUrgent(e.id)
-		}
+		l.planAgain(node.Name, l.queue.addUrgent)
 		if onlyImages {
 			return
 		}
-		for e := range l.watchers[anyNode] {
-			e.planned = false
-			l.queue.add(e.id)
-		}
+		l.planAgain(anyNode, l.queue.add)
 		for _, j := range l.jobs {
+			if after == nil && j.live != nil && j.live.Node != nil && j.live.Node.Name == node.Name {
+				j.live.Node = nil
+			}
 			if on := j.status.Node; on != "" && (on == node.Name || on == hostnameOf(node)) {
 				l.queue.addUrgent(j.entry.id)
 			}
@@ -123,24 +120,30 @@ func (l *loop) nodeChanged(before, after *corev1.Node) {
 }
 
 func (l *loop) podChanged(before, after *corev1.Pod) {
-	if name := jobOf(cmp.Or(after, before)); name.Name != "" {
-		l.locked(func() {
-			if j := l.jobs[name]; j != nil {
-				l.queue.addUrgent(j.entry.id)
-			}
-		})
-	}
-}
-
-func (l *loop) eventChanged(_, event *corev1.Event) {
-	if event == nil || eventPrefix(event) == "" {
+	name := lifecycle.JobOf(cmp.Or(after, before))
+	if name.Name == "" {
 		return
 	}
 	l.locked(func() {
-		for name, j := range l.jobs {
-			// An indexed Job's name is cut further, to make room for the index.
-			const shortestPrefix = maxGeneratedPrefix - 10
-			if name.Namespace == event.Namespace && strings.HasPrefix(event.InvolvedObject.Name, name.Name[:min(len(name.Name), shortestPrefix)]) {
+		j := l.jobs[name]
+		if j == nil {
+			return
+		}
+		if after == nil && j.live != nil {
+			j.live.Pods = slices.DeleteFunc(j.live.Pods, func(pod *corev1.Pod) bool { return pod.Name == before.Name })
+		}
+		l.queue.addUrgent(j.entry.id)
+	})
+}
+
+func (l *loop) eventChanged(_, event *corev1.Event) {
+	if event == nil || lifecycle.EventKey(event) == "" {
+		return
+	}
+	key := lifecycle.EventKey(event)
+	l.locked(func() {
+		for _, j := range l.jobs {
+			if slices.Contains(j.eventKeys, key) {
 				l.queue.addUrgent(j.entry.id)
 			}
 		}

@@ -1,0 +1,168 @@
+package runner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+const (
+	// tryGap is the time between a try that found no room on a node and the next.
+	tryGap = 15 * time.Second
+	// shortageLasts is how long a refusal turns away a key that has not met it, if no try renews it.
+	shortageLasts = 2 * time.Minute
+)
+
+// A shortage says that the scheduler has found no room on a node for a pod of some
+// size. Keys that ask for as much there go elsewhere, or wait with no Job and no slot.
+// The runner watches no tenant's pods, so one of those keys at a time tries the node.
+type shortage struct {
+	node string
+	size podSize
+	// exact says that admission added to the pod's requests. The shortage then
+	// says nothing about another template or namespace.
+	exact     bool
+	message   string
+	refusedAt time.Time
+
+	keys    sets.Set[*entry] // those that it has turned away; it ends with the last
+	trying  *entry           // the one whose turn it is, or nil
+	nextTry time.Time
+	timer   *time.Timer
+	// roomLikely says that a scan of ours has found room there, or has left, since the last refusal.
+	roomLikely bool
+}
+
+func (s *shortage) covers(size podSize) bool {
+	return size.atLeast(s.size) && (!s.exact || size.namespace == s.size.namespace && sameRequests(size.requests, s.size.requests))
+}
+
+// shortageFor returns what keeps e's pod of this size off node, or nil.
+func (l *loop) shortageFor(e *entry, node string, size podSize) *shortage {
+	for _, s := range l.fullNodes[node] {
+		if s.covers(size) && (s.keys.Has(e) || s.trying != nil || time.Since(s.refusedAt) < shortageLasts) {
+			return s
+		}
+	}
+	return nil
+}
+
+// noteShortage takes in that the scheduler or the kubelet has refused e's pod.
+func (l *loop) noteShortage(e *entry, refused shortage) {
+	s := l.shortageFor(e, refused.node, refused.size)
+	if s == nil || s.trying == e {
+		if s == nil {
+			s = &shortage{node: refused.node, keys: sets.New[*entry]()}
+			l.fullNodes[s.node] = slices.Insert(l.fullNodes[s.node], 0, s)
+		}
+		if !sameRequests(s.size.requests, refused.size.requests) || len(s.keys) == 0 {
+			l.planAgain(s.node, l.queue.add) // it covers other keys than before
+		}
+		s.size, s.exact = refused.size, refused.exact
+	}
+	s.message, s.refusedAt, s.roomLikely, s.nextTry = refused.message, time.Now(), false, time.Now().Add(tryGap)
+	l.join(e, s, refused.size)
+	for _, larger := range l.fullNodes[s.node] {
+		if larger != s && s.covers(larger.size) {
+			l.endTurn(larger)
+		}
+	}
+}
+
+// noteRoom has the next key for node start at once, like any other scan.
+func (l *loop) noteRoom(node string) {
+	for _, s := range l.fullNodes[node] {
+		s.roomLikely, s.nextTry = true, time.Time{}
+		if s.trying != nil {
+			l.queueForPlan(s.trying)
+		}
+		l.giveTurn(s)
+	}
+}
+
+// giveTurn chooses the key that tries the node next, if it is time for that: the
+// smallest, and among those the one whose last turn is longest ago.
+func (l *loop) giveTurn(s *shortage) {
+	now := time.Now()
+	if s.trying != nil {
+		return
+	}
+	if now.Before(s.nextTry) {
+		l.giveTurnAt(s, s.nextTry)
+		return
+	}
+	var best *entry
+	var soonest time.Time
+	for e := range s.keys {
+		switch w := e.room; {
+		case !w.blocked || w.turn != nil:
+		case now.Before(w.nextTurn):
+			soonest = earliest(soonest, w.nextTurn)
+		case best == nil || cmp.Or(w.size.compare(best.room.size), w.nextTurn.Compare(best.room.nextTurn), cmp.Compare(e.order, best.order)) < 0:
+			best = e
+		}
+	}
+	if best == nil {
+		l.giveTurnAt(s, soonest)
+		return
+	}
+	s.trying, best.room.turn = best, s
+	l.queueForPlan(best)
+}
+
+func (l *loop) giveTurnAt(s *shortage, at time.Time) {
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	if !at.IsZero() {
+		s.timer = time.AfterFunc(time.Until(at), func() { l.locked(func() { l.giveTurn(s) }) })
+	}
+}
+
+// endTurn takes the turn from the key that has it. Its Job then leaves, if it has one that lacks room.
+func (l *loop) endTurn(s *shortage) {
+	e := s.trying
+	if e == nil {
+		return
+	}
+	s.trying, e.room.turn, e.room.blocked = nil, nil, false
+	e.room.nextTurn = latest(e.room.nextTurn, time.Now())
+	if !s.roomLikely {
+		s.nextTry = time.Now().Add(tryGap)
+	}
+	l.queueForPlan(e)
+	l.giveTurn(s)
+}
+
+func (l *loop) queueForPlan(e *entry) {
+	e.planned = false
+	l.queue.addUrgent(e.id)
+}
+
+func (l *loop) join(e *entry, s *shortage, size podSize) {
+	if e.room == nil {
+		e.room = new(roomWait)
+	}
+	e.room.size = size
+	if !s.keys.Has(e) {
+		s.keys.Insert(e)
+		e.room.shortages = append(e.room.shortages, s)
+	}
+}
+
+func (l *loop) leave(e *entry, s *shortage) {
+	s.keys.Delete(e)
+	if s.trying == e {
+		l.endTurn(s)
+	}
+	if len(s.keys) > 0 {
+		return
+	}
+	l.giveTurnAt(s, time.Time{})
+	l.fullNodes[s.node] = slices.DeleteFunc(l.fullNodes[s.node], func(other *shortage) bool { return other == s })
+	if len(l.fullNodes[s.node]) == 0 {
+		delete(l.fullNodes, s.node)
+	}
+}
