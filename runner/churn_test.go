@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package runner_test
 
 import (
@@ -10,7 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/scanjob/scanjob/internal/simcluster"
 	pt "github.com/scanjob/scanjob/placement/placementtest"
 	"github.com/scanjob/scanjob/runner"
 )
@@ -19,19 +24,22 @@ import (
 // stop, each key has a result for its last revision and no Job is left.
 func TestChurnEndsWithEveryKeyScanned(t *testing.T) {
 	for seed := range uint64(6) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			r, random := newRig(t), rand.New(rand.NewPCG(seed, 0))
+		t.Run(fmt.Sprint("seed ", seed), simulated(func(t *testing.T, r *rig) {
+			random := rand.New(rand.NewPCG(seed, 0))
 			const slots = 3
 			r.cfg.Limiter.Max, r.cfg.Limiter.ParkAfter, r.cfg.Limiter.MaxBackoff = slots, 1000, duration(20*time.Millisecond)
 			r.cfg.Limiter.ParkFor = duration(50 * time.Millisecond)
 			// A Job is unfinished while it has no pod.
 			unfinished := func() []*batchv1.Job {
-				return slices.DeleteFunc(r.createdJobs(), func(job *batchv1.Job) bool {
-					_, err := r.Tracker().Get(podsResource, namespace, podName(job))
-					return err == nil || !r.exists(job)
+				return slices.DeleteFunc(simcluster.List[*batchv1.Job](r.Cluster), func(job *batchv1.Job) bool {
+					return slices.ContainsFunc(r.pods(), func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, job) })
 				})
 			}
-			r.onCreate = func(*batchv1.Job) { assert.LessOrEqual(t, len(unfinished()), slots) }
+			r.intercept("create jobs", func(_ simcluster.Request, serve func() error) error {
+				err := serve()
+				assert.LessOrEqual(t, len(unfinished()), slots)
+				return err
+			})
 			wanted := map[string]runner.Scan{}
 			r.start()
 			for range 300 {
@@ -45,22 +53,22 @@ func TestChurnEndsWithEveryKeyScanned(t *testing.T) {
 					delete(wanted, scan.Key)
 					r.runner().Forget(scan.Key)
 				case step < 50:
-					r.setNode(pt.Node("node-1", pt.Cordoned()))
+					r.Put(pt.Node("node-1", pt.Cordoned()))
 				case step < 65:
-					r.setNode(pt.Node("node-1"))
+					r.Put(pt.Node("node-1"))
 				case step < 66:
 					r.stop()
 					r.start()
 				case len(jobs) > 0:
-					r.setPod(jobs[random.IntN(len(jobs))], exited(random.Int32N(4)/3, ""))
+					r.SetRun(jobs[random.IntN(len(jobs))], run{ExitCode: random.Int32N(4) / 3})
 				}
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
 			}
 
-			r.setNode(pt.Node("node-1"))
+			r.Put(pt.Node("node-1"))
 			r.await("every key to be scanned", func() bool {
 				for _, job := range unfinished() {
-					r.setPod(job, exited(0, ""))
+					r.SetRun(job, succeeds)
 				}
 				sum := r.runner().Summary()
 				return !sum.UnderWay && sum.Stages[runner.Waiting]+sum.Stages[runner.GivenUp] == 0
@@ -73,6 +81,6 @@ func TestChurnEndsWithEveryKeyScanned(t *testing.T) {
 				assert.Equal(t, scan.Revision, results[len(results)-1].Revision, key)
 			}
 			assert.False(t, slices.ContainsFunc(r.createdJobs(), r.exists))
-		})
+		}))
 	}
 }

@@ -10,12 +10,14 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/scanjob/scanjob/jobspec"
 	"github.com/scanjob/scanjob/placement"
 	"github.com/scanjob/scanjob/placement/placementtest"
 	"github.com/scanjob/scanjob/runner"
+	"github.com/scanjob/scanjob/runner/runnertest"
 )
 
 // reportKernels prints each node's kernel version once a day, until ctx ends.
@@ -54,16 +56,35 @@ func reportKernels(ctx context.Context, client kubernetes.Interface, namespace, 
 func Example() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	cluster := newFakeCluster(
+	script := func(*batchv1.Job) runnertest.Run { return runnertest.Run{Message: "6.8.0\n"} }
+	cluster := runnertest.New(noTest{}, script,
 		placementtest.Node("linux-1"),
 		placementtest.Node("cordoned-1", placementtest.Cordoned()),
 		placementtest.Node("windows-1", placementtest.OS("windows")),
 	)
-	cluster.onCreate = func(job *batchv1.Job) { cluster.setPod(job, exited(0, "6.8.0\n")) }
-	cluster.onDelete = cancel
+	jobs, err := cluster.BatchV1().Jobs("scans").Watch(ctx, metav1.ListOptions{})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	go func() { // a real host runs on, and this one ends with its first Job
+		for event := range jobs.ResultChan() {
+			if event.Type == watch.Deleted {
+				cancel()
+			}
+		}
+	}()
 
 	if err := reportKernels(ctx, cluster, "scans", "busybox:1.37"); err != nil {
 		log.Print(err)
 	}
 	// Output: linux-1 runs 6.8.0
 }
+
+// noTest stands in for the *testing.T that a test gives to runnertest.
+type noTest struct{}
+
+func (noTest) Helper()                           {}
+func (noTest) Cleanup(func())                    {}
+func (noTest) Errorf(format string, args ...any) { log.Printf(format, args...) }
+func (noTest) Fatalf(format string, args ...any) { log.Panicf(format, args...) }

@@ -102,7 +102,7 @@ func TestAnyKeySurvivesARestart(t *testing.T) {
 			}
 
 			r.crash()
-			r.setPod(job, exited(0, ""))
+			r.SetRun(job, succeeds)
 			if tc.tooLong {
 				r.submit(scan)
 			}
@@ -152,26 +152,6 @@ func TestAJobWithNoNameGetsOneForItsKey(t *testing.T) {
 	r.start()
 	assert.Regexp(t, "^audit-[0-9a-f]{16}$", r.awaitJob(1).Name)
 	assert.NotEqual(t, r.awaitJob(1).Name, r.awaitJob(2).Name)
-}
-
-func TestSetLimits(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Limiter.Paused = true
-	r.submit(scanOf("a"), scanOf("b"))
-	r.start()
-	r.awaitTold("b", runner.Queued, "Paused")
-
-	require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Max: -1}), "max")
-	require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Namespaces: []string{"other"}}), "namespaces")
-	require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Selector: &metav1.LabelSelector{}}), "selector")
-	r.noMoreJobsThan(0)
-
-	require.NoError(t, r.runner().SetLimits(limiter.Config{Max: 1}))
-	r.awaitTold("b", runner.Queued, "Full")
-	r.stop()
-	r.start()
-	r.noMoreJobsThan(1)
-	assert.Equal(t, 1, r.runner().Summary().Limiter.Max)
 }
 
 func TestASecondStartAtOnceIsAnError(t *testing.T) {

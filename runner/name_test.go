@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package runner_test
 
 import (
@@ -21,51 +23,56 @@ func plannedName(t *testing.T, scan runner.Scan) string {
 }
 
 func TestKeysWithOneTargetRunSideBySide(t *testing.T) {
-	r, scan := newRig(t), scanOf("one target")
-	submit := func(n int) {
-		scan.Key = fmt.Sprint(n)
-		r.submit(scan)
-	}
-	submit(1)
-	r.start()
-	assert.Equal(t, plannedName(t, scan), r.awaitJob(1).Name)
-	submit(2)
-	r.awaitJob(2)
-	r.crash()
-	submit(3)
-	submit(2)
-	r.start()
-	r.awaitJob(3)
-	for _, job := range r.createdJobs() {
-		r.setPod(job, exited(0, ""))
-	}
-	r.awaitRest()
-	assert.Len(t, r.createdJobs(), 3)
-	assert.Equal(t, map[runner.Stage]int{runner.Scanned: 3}, r.runner().Summary().Stages)
+	simulate(t, func(t *testing.T, r *rig) {
+		scan := scanOf("one target")
+		submit := func(n int) {
+			scan.Key = fmt.Sprint(n)
+			r.submit(scan)
+		}
+		submit(1)
+		r.start()
+		assert.Equal(t, plannedName(t, scan), r.awaitJob(1).Name)
+		submit(2)
+		r.awaitJob(2)
+		r.crash()
+		submit(3)
+		submit(2)
+		r.start()
+		r.awaitJob(3)
+		for _, job := range r.createdJobs() {
+			r.SetRun(job, succeeds)
+		}
+		r.awaitRest()
+		assert.Len(t, r.createdJobs(), 3)
+		assert.Equal(t, map[runner.Stage]int{runner.Scanned: 3}, r.runner().Summary().Stages)
+	})
 }
 
 func TestAPlannedNameThatSomeoneElseHasIsNoFailure(t *testing.T) {
-	r, scan := newRig(t), scanOf("a")
-	r.cfg.Limiter.Backoff = duration(time.Hour)
-	other := r.createOther(ownJob(plannedName(t, scan)))
-	r.submit(scan)
-	r.start()
-	r.setPod(r.awaitJob(2), exited(0, ""))
-	r.awaitTold("a", runner.Scanned, "")
-	assert.True(t, r.exists(other))
+	simulate(t, func(t *testing.T, r *rig) {
+		scan := scanOf("a")
+		r.cfg.Limiter.Backoff = duration(time.Hour)
+		other := r.createOther(ownJob(plannedName(t, scan)))
+		r.submit(scan)
+		r.start()
+		r.SetRun(r.awaitJob(2), succeeds)
+		r.awaitTold("a", runner.Scanned, "")
+		assert.True(t, r.exists(other))
+	})
 }
 
 func TestAKeptJobGivesItsNameToAnotherKey(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
-	for _, key := range []string{"a", "b"} {
-		scan := scanOf(key)
-		scan.Spec, scan.Job = jobspec.Config{}, ownJob("shared")
-		r.submit(scan)
-	}
-	r.start()
-	r.awaitTold("b", runner.Queued, "JobExists")
-	r.setPod(r.awaitJob(1), exited(0, ""))
-	r.setPod(r.awaitJob(2), exited(0, ""))
-	r.awaitTold("b", runner.Scanned, "")
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
+		for _, key := range []string{"a", "b"} {
+			scan := scanOf(key)
+			scan.Spec, scan.Job = jobspec.Config{}, ownJob("shared")
+			r.submit(scan)
+		}
+		r.start()
+		r.awaitTold("b", runner.Queued, "JobExists")
+		r.SetRun(r.awaitJob(1), succeeds)
+		r.SetRun(r.awaitJob(2), succeeds)
+		r.awaitTold("b", runner.Scanned, "")
+	})
 }

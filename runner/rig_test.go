@@ -2,8 +2,10 @@ package runner_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,8 +14,12 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"github.com/scanjob/scanjob/internal/simcluster"
+	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/placement"
 	pt "github.com/scanjob/scanjob/placement/placementtest"
 	"github.com/scanjob/scanjob/runner"
@@ -22,42 +28,111 @@ import (
 const (
 	namespace = "scans"
 	patience  = 20 * time.Second
-	tick      = 2 * time.Millisecond
-	// quiet is how long a test watches for what must not happen.
-	quiet = 200 * time.Millisecond
+)
+
+type run = simcluster.Run
+
+// What a Job can do. It has no pod unless the test says otherwise.
+var (
+	hasNoPod   = run{Stall: lifecycle.ReasonAwaitingPod}
+	runs       = run{For: simcluster.Forever}
+	succeeds   = run{}
+	fails      = run{ExitCode: 1}
+	lacksImage = run{Stall: lifecycle.ReasonErrImageNeverPull}
+	cannotPull = run{Stall: lifecycle.ReasonImagePullFailed}
 )
 
 var ctx = klog.NewContext(context.Background(), klog.Logger{})
 
 func duration(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 
-// rig is a host on a fake cluster, which records what its hooks are given.
-// Change cfg and hooks before the first use of the runner.
+// rig is a host on a cluster in memory, which records what its hooks are given.
+// Change cfg, hooks and script before the first use of the runner.
 type rig struct {
-	*fakeCluster
-	t     *testing.T
-	cfg   runner.Config
-	hooks runner.Hooks
-	built *runner.Runner
-	stop  func()
+	*simcluster.Cluster
+	client kubernetes.Interface
+	script simcluster.Script
+	t      *testing.T
+	cfg    runner.Config
+	hooks  runner.Hooks
+	built  *runner.Runner
+	stop   func()
 
-	mu      sync.Mutex
-	results []runner.Result
-	changes []runner.State
+	mu           sync.Mutex
+	created      []*batchv1.Job
+	interceptors map[string]interceptor
+	results      []runner.Result
+	changes      []runner.State
 }
 
 func newRig(t *testing.T) *rig {
-	t.Parallel()
-	r := &rig{fakeCluster: newFakeCluster(pt.Node("node-1"), pt.Node("node-2")), t: t}
+	r := &rig{t: t, interceptors: map[string]interceptor{}}
+	r.always(hasNoPod)
+	r.Cluster = simcluster.New(t, simcluster.Options{
+		Script: func(job *batchv1.Job) run { return r.script(job) },
+		Pace:   simcluster.Pace{Controller: time.Millisecond}, // as on a real cluster, a pod ends before its Job
+	}, pt.Node("node-1"), pt.Node("node-2"))
+	r.client = r.Client()
+	r.Observe(r.noteCreated)
+	r.Intercept(r.dispatch)
 	r.cfg = runner.Config{Name: "test", Namespaces: []string{namespace}}
 	r.cfg.Limiter.Backoff = duration(10 * time.Millisecond)
 	r.hooks = runner.Hooks{Collect: r.collect, Changed: r.changed}
 	return r
 }
 
-// succeedAtOnce has every Job give a result as soon as it is created.
-func (r *rig) succeedAtOnce() {
-	r.onCreate = func(job *batchv1.Job) { r.setPod(job, exited(0, "ok")) }
+// always has every Job do the same.
+func (r *rig) always(same run) { r.script = func(*batchv1.Job) run { return same } }
+
+func (r *rig) noteCreated(change simcluster.Change) {
+	if job, ok := change.Object.(*batchv1.Job); ok && change.Type == watch.Added {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.created = append(r.created, job.DeepCopy())
+	}
+}
+
+// createdJobs returns every Job as it was created, oldest first.
+func (r *rig) createdJobs() []*batchv1.Job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.created)
+}
+
+func (r *rig) exists(job *batchv1.Job) bool {
+	return slices.ContainsFunc(simcluster.List[*batchv1.Job](r.Cluster), func(other *batchv1.Job) bool { return other.UID == job.UID })
+}
+
+func (r *rig) pods() []*corev1.Pod { return simcluster.List[*corev1.Pod](r.Cluster) }
+
+type interceptor func(request simcluster.Request, serve func() error) error
+
+// intercept has f answer every request of one kind, such as "create jobs".
+func (r *rig) intercept(request string, f interceptor) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.interceptors[request] = f
+}
+
+func (r *rig) dispatch(_ context.Context, request simcluster.Request, serve func() error) error {
+	r.mu.Lock()
+	f := r.interceptors[request.String()]
+	r.mu.Unlock()
+	if f == nil {
+		return serve()
+	}
+	return f(request, serve)
+}
+
+// refuse fails the first n requests of one kind.
+func (r *rig) refuse(request string, n int32, err error) {
+	var seen atomic.Int32
+	r.intercept(request, func(_ simcluster.Request, serve func() error) error {
+		if seen.Add(1) <= n {
+			return err
+		}
+		return serve()
+	})
 }
 
 func (r *rig) collect(_ context.Context, result runner.Result) error {
@@ -89,7 +164,7 @@ func (r *rig) told(key string) []runner.State {
 func (r *rig) runner() *runner.Runner {
 	if r.built == nil {
 		var err error
-		r.built, err = runner.New(r.fakeCluster, r.cfg, r.hooks)
+		r.built, err = runner.New(r.client, r.cfg, r.hooks)
 		require.NoError(r.t, err)
 	}
 	return r.built
@@ -137,24 +212,17 @@ func (r *rig) submit(scans ...runner.Scan) {
 
 // createOther creates a Job that is not the runner's.
 func (r *rig) createOther(job *batchv1.Job) *batchv1.Job {
-	created, err := r.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{})
+	created, err := r.client.BatchV1().Jobs(job.Namespace).Create(ctx, job, metav1.CreateOptions{})
 	require.NoError(r.t, err)
 	return created
 }
 
 func (r *rig) await(what string, holds func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(tick) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("waited in vain for %s; the states are %+.300v", what, r.runner().States())
+	for start := time.Now(); !holds(); time.Sleep(time.Millisecond + time.Since(start)/20) {
+		if time.Since(start) > patience {
+			r.t.Fatalf("waited in vain for %s; the states are %.3000s", what, fmt.Sprintf("%+v", r.runner().States()))
 		}
-	}
-}
-
-func (r *rig) never(what string, holds func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(quiet); time.Now().Before(deadline); time.Sleep(tick) {
-		require.False(r.t, holds(), what)
 	}
 }
 
@@ -187,31 +255,6 @@ func (r *rig) awaitTold(key string, stage runner.Stage, reason string) (state ru
 func (r *rig) awaitRest() {
 	r.t.Helper()
 	r.await("all work to end", func() bool { return !r.runner().Summary().UnderWay })
-}
-
-func (r *rig) noMoreJobsThan(n int) {
-	r.t.Helper()
-	r.never("a further Job", func() bool { return len(r.createdJobs()) > n })
-}
-
-func (r *rig) setNode(node *corev1.Node) {
-	require.NoError(r.t, r.Tracker().Update(corev1.SchemeGroupVersion.WithResource("nodes"), node, ""))
-}
-
-// requests counts the client's requests by verb and resource.
-func (r *rig) requests() map[string]int {
-	counts := map[string]int{}
-	for _, action := range r.Actions() {
-		counts[action.GetVerb()+" "+action.GetResource().Resource]++
-	}
-	return counts
-}
-
-// hang blocks until the test ends, whatever a hook's context says.
-func (r *rig) hang() func() {
-	released := make(chan struct{})
-	r.t.Cleanup(func() { close(released) })
-	return func() { <-released }
 }
 
 func subjectOf(job *batchv1.Job) string {

@@ -1,3 +1,5 @@
+//go:build go1.25
+
 package runner_test
 
 import (
@@ -8,130 +10,113 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/scanjob/scanjob/internal/simcluster"
 	"github.com/scanjob/scanjob/lifecycle"
+	"github.com/scanjob/scanjob/limiter"
 	"github.com/scanjob/scanjob/placement"
 	pt "github.com/scanjob/scanjob/placement/placementtest"
 	"github.com/scanjob/scanjob/runner"
 )
 
-func TestAScanGoesThroughItsStages(t *testing.T) {
-	r := newRig(t)
-	r.submit(scanOf("a"))
-	assert.Empty(t, cmp.Diff(runner.State{Key: "a", Revision: "1", Stage: runner.Queued}, r.runner().State("a")))
-	assert.True(t, r.runner().Summary().UnderWay)
-	r.start()
-	job := r.awaitJob(1)
-	r.setPod(job, running())
-	assert.Equal(t, job.Name, r.awaitTold("a", runner.Running, "Running").Job.Name)
-	r.setPod(job, exited(0, "clean"))
-	r.awaitRest()
-
-	assert.False(t, r.exists(job))
-	var stages []runner.Stage
-	for _, s := range r.told("a") {
-		stages = append(stages, s.Stage)
-	}
-	assert.Equal(t, []runner.Stage{runner.Queued, runner.Running, runner.Scanned}, slices.Compact(stages))
-	assert.Empty(t, cmp.Diff([]runner.State{{Key: "a", Revision: "1", Stage: runner.Scanned, Node: "node-1"}}, r.runner().States()))
-	require.Len(t, r.collected(), 1)
-	result := r.collected()[0]
-	assert.Equal(t, []string{"a", "1", job.Name, "scan", "clean"},
-		[]string{result.Key, result.Revision, result.Job.Name, result.Outputs[0].Container, result.Outputs[0].Message})
-}
-
 func TestEachJobCostsTwoWritesAndNoRead(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Limiter.Max = 3
-	r.succeedAtOnce()
-	r.start()
-	r.awaitRest()
-	r.await("every watch", func() bool {
-		n := r.requests()
-		return n["watch nodes"]+n["watch jobs"]+n["watch pods"]+n["watch events"] == 8 // a check of the right, then the informer
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Limiter.Max = 3
+		r.always(succeeds)
+		r.start()
+		r.awaitRest()
+		r.await("every watch", func() bool {
+			n := r.Requests()
+			return n["watch nodes"]+n["watch jobs"]+n["watch pods"]+n["watch events"] == 8 // a check of the right, then the informer
+		})
+		want := r.Requests()
+		for i := range 25 {
+			r.submit(scanOf(fmt.Sprint(i)))
+		}
+		r.awaitRest()
+		want["create jobs"], want["delete jobs"] = 25, 25
+		assert.Equal(t, want, r.Requests())
+		assert.Len(t, r.collected(), 25)
 	})
-	r.ClearActions()
-	for i := range 25 {
-		r.submit(scanOf(fmt.Sprint(i)))
-	}
-	r.awaitRest()
-	assert.Equal(t, map[string]int{"create jobs": 25, "delete jobs": 25}, r.requests())
-	assert.Len(t, r.collected(), 25)
 }
 
 func TestScansSubmittedBeforeStartGoByPriorityAndThenInOrder(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Limiter.Max = 1
-	r.succeedAtOnce()
-	urgent := scanOf("urgent")
-	urgent.Priority = 1
-	r.submit(scanOf("z"), scanOf("a"), urgent, scanOf("m"))
-	r.start()
-	r.awaitRest()
-	var order []string
-	for _, job := range r.createdJobs() {
-		order = append(order, subjectOf(job))
-	}
-	assert.Equal(t, []string{"urgent", "z", "a", "m"}, order)
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Limiter.Max = 1
+		r.always(succeeds)
+		urgent := scanOf("urgent")
+		urgent.Priority = 1
+		r.submit(scanOf("z"), scanOf("a"), urgent, scanOf("m"))
+		r.start()
+		r.awaitRest()
+		var order []string
+		for _, job := range r.createdJobs() {
+			order = append(order, subjectOf(job))
+		}
+		assert.Equal(t, []string{"urgent", "z", "a", "m"}, order)
+	})
 }
 
 func TestSubmittingAllTheTimeGivesOneJobForEachKey(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Limiter.Max = 2
-	r.succeedAtOnce()
-	started := r.runner()
-	r.start()
-	var hosts sync.WaitGroup
-	for i := range 12 {
-		hosts.Add(1)
-		go func() {
-			defer hosts.Done()
-			scan := scanOf(fmt.Sprint(i % 6))
-			for deadline, after := time.Now().Add(patience), 0; after < 20 && time.Now().Before(deadline); time.Sleep(tick) {
-				assert.NoError(t, started.Submit(scan))
-				if started.State(scan.Key).Stage == runner.Scanned {
-					after++
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Limiter.Max = 2
+		r.always(succeeds)
+		started := r.runner()
+		r.start()
+		var hosts sync.WaitGroup
+		for i := range 12 {
+			hosts.Add(1)
+			go func() {
+				defer hosts.Done()
+				scan := scanOf(fmt.Sprint(i % 6))
+				for deadline, after := time.Now().Add(patience), 0; after < 20 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+					assert.NoError(t, started.Submit(scan))
+					if started.State(scan.Key).Stage == runner.Scanned {
+						after++
+					}
 				}
-			}
-		}()
-	}
-	hosts.Wait()
-	r.awaitRest()
-	assert.Len(t, r.createdJobs(), 6)
+			}()
+		}
+		hosts.Wait()
+		r.awaitRest()
+		assert.Len(t, r.createdJobs(), 6)
+	})
 }
 
 func TestTheLatestTargetCounts(t *testing.T) {
-	r, moved := newRig(t), scanOf("b")
-	r.cfg.Limiter.Max = 1
-	r.submit(scanOf("a"), moved)
-	r.start()
-	r.awaitTold("b", runner.Queued, "Full")
-	moved.Target.Node = "node-2"
-	r.submit(moved)
-	r.setPod(r.awaitJob(1), exited(0, ""))
-	assert.Equal(t, "node-2", lifecycle.NodeOf(r.awaitJob(2), nil))
+	simulate(t, func(t *testing.T, r *rig) {
+		moved := scanOf("b")
+		r.cfg.Limiter.Max = 1
+		r.submit(scanOf("a"), moved)
+		r.start()
+		r.awaitTold("b", runner.Queued, "Full")
+		moved.Target.Node = "node-2"
+		r.submit(moved)
+		r.SetRun(r.awaitJob(1), succeeds)
+		assert.Equal(t, "node-2", lifecycle.NodeOf(r.awaitJob(2), nil))
+	})
 }
 
 func TestANewRevisionReplacesAnUnfinishedJob(t *testing.T) {
-	r, scan := newRig(t), scanOf("a")
-	r.submit(scan)
-	r.start()
-	first := r.awaitJob(1)
-	r.setPod(first, running())
-	scan.Revision = "2"
-	r.submit(scan)
-	r.setPod(r.awaitJob(2), exited(0, ""))
-	r.awaitRest()
-	assert.False(t, r.exists(first))
-	require.Len(t, r.collected(), 1)
-	assert.Equal(t, "2", r.collected()[0].Revision)
-	assert.False(t, slices.ContainsFunc(r.told("a"), func(s runner.State) bool { return s.Stage == runner.Retrying }))
+	simulate(t, func(t *testing.T, r *rig) {
+		scan := scanOf("a")
+		r.submit(scan)
+		r.start()
+		first := r.awaitJob(1)
+		r.SetRun(first, runs)
+		scan.Revision = "2"
+		r.submit(scan)
+		r.SetRun(r.awaitJob(2), succeeds)
+		r.awaitRest()
+		assert.False(t, r.exists(first))
+		require.Len(t, r.collected(), 1)
+		assert.Equal(t, "2", r.collected()[0].Revision)
+		assert.False(t, slices.ContainsFunc(r.told("a"), func(s runner.State) bool { return s.Stage == runner.Retrying }))
+	})
 }
 
 func TestAResultThatIsBeingCollectedDoesNotServeALaterWish(t *testing.T) {
@@ -143,9 +128,9 @@ func TestAResultThatIsBeingCollectedDoesNotServeALaterWish(t *testing.T) {
 		"Forget":         {func(r *runner.Runner, _ *runner.Scan) { r.Forget("a") }, "1"},
 	}
 	for name, tc := range cases {
-		t.Run(name, func(t *testing.T) {
-			r, scan := newRig(t), scanOf("a")
-			r.succeedAtOnce()
+		t.Run(name, simulated(func(t *testing.T, r *rig) {
+			scan := scanOf("a")
+			r.always(succeeds)
 			var once sync.Once
 			r.hooks.Collect = func(ctx context.Context, result runner.Result) error {
 				once.Do(func() {
@@ -159,58 +144,61 @@ func TestAResultThatIsBeingCollectedDoesNotServeALaterWish(t *testing.T) {
 			r.awaitRest()
 			require.Len(t, r.collected(), 2)
 			assert.Equal(t, []string{"1", tc.revision}, []string{r.collected()[0].Revision, r.collected()[1].Revision})
-		})
+		}))
 	}
 }
 
 func TestLastAndEvery(t *testing.T) {
-	r := newRig(t)
-	r.succeedAtOnce()
-	last := time.Now().Add(-time.Hour)
-	once, fresh, stale := scanOf("once"), scanOf("fresh"), scanOf("stale")
-	once.Last, fresh.Last, stale.Last = last, last, last
-	fresh.Every, stale.Every = 2*time.Hour, 30*time.Minute
-	r.submit(once, fresh, stale)
-	assert.Equal(t, map[runner.Stage]int{runner.Scanned: 2, runner.Queued: 1}, r.runner().Summary().Stages)
-	assert.Zero(t, r.runner().State("once").Due)
-	assert.WithinRange(t, r.runner().State("fresh").Due, last.Add(2*time.Hour), last.Add(2*time.Hour+12*time.Minute))
-	r.start()
-	r.awaitRest()
-	r.submit(stale) // from a cache that lacks the new result
-	r.noMoreJobsThan(1)
-	assert.Equal(t, "stale", subjectOf(r.awaitJob(1)))
+	simulate(t, func(t *testing.T, r *rig) {
+		r.always(succeeds)
+		last := time.Now().Add(-time.Hour)
+		once, fresh, stale := scanOf("once"), scanOf("fresh"), scanOf("stale")
+		once.Last, fresh.Last, stale.Last = last, last, last
+		fresh.Every, stale.Every = 2*time.Hour, 30*time.Minute
+		r.submit(once, fresh, stale)
+		assert.Equal(t, map[runner.Stage]int{runner.Scanned: 2, runner.Queued: 1}, r.runner().Summary().Stages)
+		assert.Zero(t, r.runner().State("once").Due)
+		assert.WithinRange(t, r.runner().State("fresh").Due, last.Add(2*time.Hour), last.Add(2*time.Hour+12*time.Minute))
+		r.start()
+		r.awaitRest()
+		r.submit(stale) // from a cache that lacks the new result
+		r.noMoreJobsThan(1)
+		assert.Equal(t, "stale", subjectOf(r.awaitJob(1)))
 
-	stale.Every = 20 * time.Millisecond
-	r.submit(stale)
-	r.awaitJob(4)
+		stale.Every = 20 * time.Millisecond
+		r.submit(stale)
+		r.awaitJob(4)
+	})
 }
 
 func TestEveryRescansPastAKeptJob(t *testing.T) {
-	r, scan := newRig(t), scanOf("a")
-	r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
-	r.succeedAtOnce()
-	scan.Every = 20 * time.Millisecond
-	r.submit(scan)
-	r.start()
-	r.await("three results", func() bool { return len(r.collected()) >= 3 })
-	assert.NotEqual(t, r.collected()[0].Job.UID, r.collected()[1].Job.UID)
+	simulate(t, func(t *testing.T, r *rig) {
+		scan := scanOf("a")
+		r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
+		r.always(succeeds)
+		scan.Every = 20 * time.Millisecond
+		r.submit(scan)
+		r.start()
+		r.await("three results", func() bool { return len(r.collected()) >= 3 })
+		assert.NotEqual(t, r.collected()[0].Job.UID, r.collected()[1].Job.UID)
+	})
 }
 
 func TestOnlyMaxKeptJobsStay(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Lifecycle.KeepSucceeded, r.cfg.Limiter.MaxKept = duration(time.Hour), 2
-	r.succeedAtOnce()
-	r.submit(scanOf("a"), scanOf("b"), scanOf("c"), scanOf("d"))
-	r.start()
-	r.await("two deletions", func() bool { return r.requests()["delete jobs"] == 2 })
-	r.awaitRest()
-	assert.Len(t, slices.DeleteFunc(r.createdJobs(), r.exists), 2)
-	assert.Len(t, r.collected(), 4)
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Lifecycle.KeepSucceeded, r.cfg.Limiter.MaxKept = duration(time.Hour), 2
+		r.always(succeeds)
+		r.submit(scanOf("a"), scanOf("b"), scanOf("c"), scanOf("d"))
+		r.start()
+		r.await("two deletions", func() bool { return r.Requests()["delete jobs"] == 2 })
+		r.awaitRest()
+		assert.Len(t, slices.DeleteFunc(r.createdJobs(), r.exists), 2)
+		assert.Len(t, r.collected(), 4)
+	})
 }
 
 func TestForget(t *testing.T) {
-	t.Run("deletes the unfinished Job and the state", func(t *testing.T) {
-		r := newRig(t)
+	t.Run("deletes the unfinished Job and the state", simulated(func(t *testing.T, r *rig) {
 		r.submit(scanOf("a"))
 		r.start()
 		r.awaitTold("a", runner.Running, "")
@@ -221,16 +209,17 @@ func TestForget(t *testing.T) {
 		r.awaitRest()
 		assert.Empty(t, r.runner().States())
 		r.noMoreJobsThan(1)
-	})
-	t.Run("during the create", func(t *testing.T) {
-		r := newRig(t)
-		r.onCreate = func(*batchv1.Job) { r.built.Forget("a") }
+	}))
+	t.Run("during the create", simulated(func(t *testing.T, r *rig) {
+		r.intercept("create jobs", func(_ simcluster.Request, serve func() error) error {
+			defer r.built.Forget("a")
+			return serve()
+		})
 		r.submit(scanOf("a"))
 		r.start()
 		r.awaitGone(r.awaitJob(1))
-	})
-	t.Run("before Start, of a Job from before a restart", func(t *testing.T) {
-		r := newRig(t)
+	}))
+	t.Run("before Start, of a Job from before a restart", simulated(func(t *testing.T, r *rig) {
 		r.submit(scanOf("a"))
 		r.start()
 		job := r.awaitJob(1)
@@ -240,21 +229,19 @@ func TestForget(t *testing.T) {
 		r.start()
 		r.awaitGone(job)
 		r.awaitRest()
-	})
-	t.Run("gives up a place in the queue", func(t *testing.T) {
-		r := newRig(t)
+	}))
+	t.Run("gives up a place in the queue", simulated(func(t *testing.T, r *rig) {
 		r.cfg.Limiter.Max, r.cfg.Limiter.OfferTimeout = 1, duration(time.Minute)
 		r.submit(scanOf("a"), scanOf("b"), scanOf("c"))
 		r.start()
 		r.awaitTold("c", runner.Queued, "Full")
 		r.runner().Forget("b")
-		r.setPod(r.awaitJob(1), exited(0, ""))
+		r.SetRun(r.awaitJob(1), succeeds)
 		assert.Equal(t, "c", subjectOf(r.awaitJob(2)))
-	})
-	t.Run("scans afresh past a kept Job", func(t *testing.T) {
-		r := newRig(t)
+	}))
+	t.Run("scans afresh past a kept Job", simulated(func(t *testing.T, r *rig) {
 		r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
-		r.succeedAtOnce()
+		r.always(succeeds)
 		r.submit(scanOf("a"))
 		r.start()
 		r.awaitRest()
@@ -262,19 +249,18 @@ func TestForget(t *testing.T) {
 		r.submit(scanOf("a"))
 		r.awaitRest()
 		assert.Len(t, r.collected(), 2)
-	})
-	t.Run("drops the failures", func(t *testing.T) {
-		r := newRig(t)
+	}))
+	t.Run("drops the failures", simulated(func(t *testing.T, r *rig) {
 		r.cfg.Limiter.ParkAfter = 1
 		r.submit(scanOf("a"))
 		r.start()
-		r.setPod(r.awaitJob(1), exited(1, ""))
+		r.SetRun(r.awaitJob(1), fails)
 		r.awaitTold("a", runner.GivenUp, "ScanFailed")
 		r.runner().Forget("a")
 		r.submit(scanOf("a"))
 		r.awaitJob(2)
 		assert.Zero(t, r.runner().State("a").Failures)
-	})
+	}))
 }
 
 func TestANodeChangePlansAgain(t *testing.T) {
@@ -283,52 +269,75 @@ func TestANodeChangePlansAgain(t *testing.T) {
 	local := unpinned
 	local.Target.Mode = placement.ImageLocal
 	for name, scan := range map[string]runner.Scan{"on a node": scanOf("a"), "unpinned": unpinned, "from a node's cache": local} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.setNode(pt.Node("node-1", pt.Cordoned()))
-			r.setNode(pt.Node("node-2", pt.OS("windows")))
+		t.Run(name, simulated(func(t *testing.T, r *rig) {
+			r.Put(pt.Node("node-1", pt.Cordoned()))
+			r.Put(pt.Node("node-2", pt.OS("windows")))
 			r.submit(scan)
 			r.start()
 			r.awaitTold("a", runner.Waiting, "NodeCordoned")
 			r.awaitRest()
-			r.setNode(pt.Node("node-1", pt.OS("windows")))
+			r.Put(pt.Node("node-1", pt.OS("windows")))
 			r.awaitTold("a", runner.Skipped, "")
-			r.setNode(pt.Node("node-1"))
+			r.Put(pt.Node("node-1"))
 			r.awaitJob(1)
-		})
+		}))
 	}
 }
 
 func TestAQueuedScanIsPlannedAgainAtItsTurn(t *testing.T) {
-	r, unpinned := newRig(t), scanOf("b")
-	r.cfg.Limiter.Max = 1
-	unpinned.Target = placement.Target{Mode: placement.Anywhere, Pods: []*corev1.Pod{pt.Pod("shop", "web", "node-2", "web:1")}}
-	unpinned.Spec.Placement.NodeSelector = map[string]string{corev1.LabelHostname: "node-2"}
-	pinned := scanOf("pinned")
-	pinned.Target.Node = "node-2"
-	r.submit(scanOf("a"), unpinned, pinned, scanOf("c"))
-	r.start()
-	r.awaitTold("c", runner.Queued, "Full")
-	require.NoError(t, r.CoreV1().Nodes().Delete(ctx, "node-2", metav1.DeleteOptions{}))
-	r.awaitTold("pinned", runner.Skipped, "NodeNotFound")
-	r.setPod(r.awaitJob(1), exited(0, ""))
-	assert.Equal(t, "c", subjectOf(r.awaitJob(2)))
-	r.awaitTold("b", runner.Skipped, "")
+	simulate(t, func(t *testing.T, r *rig) {
+		unpinned := scanOf("b")
+		r.cfg.Limiter.Max = 1
+		unpinned.Target = placement.Target{Mode: placement.Anywhere, Pods: []*corev1.Pod{pt.Pod("shop", "web", "node-2", "web:1")}}
+		unpinned.Spec.Placement.NodeSelector = map[string]string{corev1.LabelHostname: "node-2"}
+		pinned := scanOf("pinned")
+		pinned.Target.Node = "node-2"
+		r.submit(scanOf("a"), unpinned, pinned, scanOf("c"))
+		r.start()
+		r.awaitTold("c", runner.Queued, "Full")
+		require.NoError(t, r.client.CoreV1().Nodes().Delete(ctx, "node-2", metav1.DeleteOptions{}))
+		r.awaitTold("pinned", runner.Skipped, "NodeNotFound")
+		r.SetRun(r.awaitJob(1), succeeds)
+		assert.Equal(t, "c", subjectOf(r.awaitJob(2)))
+		r.awaitTold("b", runner.Skipped, "")
+	})
 }
 
 func TestGroupsAreCappedAcrossARestart(t *testing.T) {
-	r := newRig(t)
-	r.cfg.Limiter.MaxPerGroup = 1
-	a, b, other := scanOf("a"), scanOf("b"), scanOf("other")
-	a.Group, b.Group, other.Group = "shop", "shop", "ml"
-	r.submit(a)
-	r.start()
-	first := r.awaitJob(1)
-	r.crash()
-	r.submit(b, other)
-	r.start()
-	r.awaitTold("b", runner.Queued, "GroupFull")
-	assert.Equal(t, "other", subjectOf(r.awaitJob(2)))
-	r.setPod(first, exited(0, ""))
-	assert.Equal(t, "b", subjectOf(r.awaitJob(3)))
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Limiter.MaxPerGroup = 1
+		a, b, other := scanOf("a"), scanOf("b"), scanOf("other")
+		a.Group, b.Group, other.Group = "shop", "shop", "ml"
+		r.submit(a)
+		r.start()
+		first := r.awaitJob(1)
+		r.crash()
+		r.submit(b, other)
+		r.start()
+		r.awaitTold("b", runner.Queued, "GroupFull")
+		assert.Equal(t, "other", subjectOf(r.awaitJob(2)))
+		r.SetRun(first, succeeds)
+		assert.Equal(t, "b", subjectOf(r.awaitJob(3)))
+	})
+}
+
+func TestSetLimits(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.cfg.Limiter.Paused = true
+		r.submit(scanOf("a"), scanOf("b"))
+		r.start()
+		r.awaitTold("b", runner.Queued, "Paused")
+
+		require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Max: -1}), "max")
+		require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Namespaces: []string{"other"}}), "namespaces")
+		require.ErrorContains(t, r.runner().SetLimits(limiter.Config{Selector: &metav1.LabelSelector{}}), "selector")
+		r.noMoreJobsThan(0)
+
+		require.NoError(t, r.runner().SetLimits(limiter.Config{Max: 1}))
+		r.awaitTold("b", runner.Queued, "Full")
+		r.stop()
+		r.start()
+		r.noMoreJobsThan(1)
+		assert.Equal(t, 1, r.runner().Summary().Limiter.Max)
+	})
 }

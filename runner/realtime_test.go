@@ -1,0 +1,77 @@
+package runner_test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/scanjob/scanjob/runner"
+)
+
+// These tests and those of input_test.go run in real time, so that every Go that the library supports has some.
+
+func TestAScanGoesThroughItsStages(t *testing.T) {
+	r := newRig(t)
+	r.submit(scanOf("a"))
+	assert.Empty(t, cmp.Diff(runner.State{Key: "a", Revision: "1", Stage: runner.Queued}, r.runner().State("a")))
+	assert.True(t, r.runner().Summary().UnderWay)
+	r.start()
+	job := r.awaitJob(1)
+	r.SetRun(job, runs)
+	assert.Equal(t, job.Name, r.awaitTold("a", runner.Running, "Running").Job.Name)
+	r.SetRun(job, run{Message: "clean"})
+	r.awaitRest()
+
+	assert.False(t, r.exists(job))
+	var stages []runner.Stage
+	for _, s := range r.told("a") {
+		stages = append(stages, s.Stage)
+	}
+	assert.Equal(t, []runner.Stage{runner.Queued, runner.Running, runner.Scanned}, slices.Compact(stages))
+	assert.Empty(t, cmp.Diff([]runner.State{{Key: "a", Revision: "1", Stage: runner.Scanned, Node: "node-1"}}, r.runner().States()))
+	require.Len(t, r.collected(), 1)
+	result := r.collected()[0]
+	assert.Equal(t, []string{"a", "1", job.Name, "scan", "clean"},
+		[]string{result.Key, result.Revision, result.Job.Name, result.Outputs[0].Container, result.Outputs[0].Message})
+}
+
+func TestAFailingScanIsRetriedAndThenGivenUp(t *testing.T) {
+	for name, keep := range map[string]time.Duration{"deleted at once": 0, "kept": time.Hour} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.cfg.Limiter.ParkAfter, r.cfg.Lifecycle.KeepFailed = 2, duration(keep)
+			r.always(fails)
+			r.submit(scanOf("a"))
+			r.start()
+			assert.Equal(t, 1, r.awaitTold("a", runner.Retrying, "ScanFailed").Failures)
+			state := r.awaitTold("a", runner.GivenUp, "ScanFailed")
+			assert.Equal(t, 2, state.Failures)
+			assert.WithinDuration(t, time.Now().Add(time.Hour), state.Due, 20*time.Minute)
+			r.awaitRest()
+			assert.Len(t, r.createdJobs(), 2)
+			assert.Equal(t, keep > 0, r.exists(r.awaitJob(2)))
+			assert.Empty(t, r.collected())
+		})
+	}
+}
+
+func TestFailedRequestsAreRetried(t *testing.T) {
+	r := newRig(t)
+	r.always(succeeds)
+	r.refuse("list jobs", 1, apierrors.NewServiceUnavailable("starting"))
+	r.refuse("create jobs", 2, apierrors.NewForbidden(batchv1.Resource("jobs"), "scan", errors.New("exceeded quota")))
+	r.refuse("delete jobs", 2, apierrors.NewInternalError(errors.New("etcd")))
+	r.submit(scanOf("a"))
+	r.start()
+	assert.Contains(t, r.awaitTold("a", runner.Retrying, "CreateRefused").Message, "exceeded quota")
+	r.awaitRest()
+	assert.False(t, r.exists(r.awaitJob(1)))
+	assert.Len(t, r.collected(), 1)
+}
