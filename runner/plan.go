@@ -41,7 +41,9 @@ type place struct {
 func (s *Scan) plan(target placement.Target, nodes []*corev1.Node) (*batchv1.Job, placement.Decision, error) {
 	switch {
 	case s.Job == nil:
-		return jobspec.Plan(target, nodes, s.Spec)
+		spec := s.Spec
+		spec.PackImage = "" // it is packed after Prepare, and without its sidecars
+		return jobspec.Plan(target, nodes, spec)
 	case s.runsAsItIs():
 		return s.Job.DeepCopy(), placement.Decision{Outcome: placement.Place}, nil
 	}

@@ -117,6 +117,8 @@ func (r *Runner) validate(s *Scan) error {
 		errs = append(errs, field.Required(field.NewPath("spec", "template"), "a scan needs a scanner: set spec.template, spec.perImage or job"))
 	case s.Job != nil && hasTemplate:
 		errs = append(errs, field.Forbidden(field.NewPath("job"), "must not be set with spec.template or spec.perImage"))
+	case s.Job == nil:
+		errs = append(errs, r.checkSpec(s)...)
 	default:
 		_, _, err := s.plan(s.Target, nil)
 		errs = append(errs, s.renameFields(err)...)
@@ -130,6 +132,21 @@ func (r *Runner) validate(s *Scan) error {
 			"must be Never with lifecycle.resultExitCodes, or the kubelet restarts a scanner that has its result"))
 	}
 	return slices.Concat(errs, s.checkSecrets(), s.checkNamespace(r.namespaces)).ToAggregate()
+}
+
+// checkSpec plans s with no nodes. Plan would pack every container, but the
+// runner does not pack sidecars, so they pass with no command.
+func (r *Runner) checkSpec(s *Scan) field.ErrorList {
+	spec := s.Spec
+	containers := slices.Clone(spec.Template.Spec.Containers)
+	for i, c := range containers {
+		if slices.Contains(r.cfg.Lifecycle.Sidecars, c.Name) {
+			containers[i].Command = []string{"unused"}
+		}
+	}
+	spec.Template.Spec.Containers = containers
+	_, _, err := jobspec.Plan(s.Target, nil, spec)
+	return s.renameFields(err)
 }
 
 func (r *Runner) checkOwnJob(s *Scan) field.ErrorList {
