@@ -180,6 +180,6 @@ func TestATenantCannotOverfillTheRecord(t *testing.T) {
 	job, d := mustPlan(t, webScan(placement.ImagePull, pullSecrets(names...)), twoNodes(), configFor(placement.ImagePull))
 	record, err := jobspec.RecordOf(job)
 	require.NoError(t, err)
-	assertSame(t, d.Source.ImagePullSecrets[4:104], record.Source.ImagePullSecrets)
-	assert.Contains(t, strings.Join(d.Warnings, ""), "the first 100")
+	assertSame(t, d.Source.ImagePullSecrets[4:36], record.Source.ImagePullSecrets)
+	assert.Contains(t, strings.Join(d.Warnings, ""), "the first 32")
 }

@@ -22,7 +22,7 @@ import (
 // are copied, and an entry with no user name is left out.
 //
 // A Secret is passed over with a warning if it is of neither pull type, cannot
-// be parsed, or passes a limit: 100 Secrets, each of 1 MiB and 1,000 entries,
+// be parsed, or passes a limit: 32 Secrets, each of 1 MiB and 1,000 entries,
 // each with 1 KiB for its key and 16 KiB for its user name and password. No
 // warning quotes a Secret's data.
 func DockerConfig(images []string, secrets []*corev1.Secret) (config []byte, warnings []string) {

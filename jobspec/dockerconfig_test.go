@@ -184,9 +184,9 @@ func TestABadSecretIsPassedOverAndNotQuoted(t *testing.T) {
 }
 
 func TestTooManySecretsOrTooLargeAConfig(t *testing.T) {
-	config, warnings := jobspec.DockerConfig(list(webImage), append(slices.Repeat(list(secretFor("a", "other.example")), 100), secretFor("b", "example.com")))
+	config, warnings := jobspec.DockerConfig(list(webImage), append(slices.Repeat(list(secretFor("a", "other.example")), 32), secretFor("b", "example.com")))
 	assert.Nil(t, config)
-	assert.Equal(t, list("only the first 100 of 101 pull secrets are read"), warnings)
+	assert.Equal(t, list("only the first 32 of 33 pull secrets are read"), warnings)
 
 	var images []string
 	for i := range 100 {

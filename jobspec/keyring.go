@@ -18,7 +18,7 @@ import (
 
 // A tenant writes its pull secrets, so the work that they cause is bounded.
 const (
-	maxPullSecrets   = 100
+	maxPullSecrets   = 32
 	maxSecretEntries = 1000
 	maxKeyLength     = 1 << 10
 	maxLoginLength   = 16 << 10

@@ -29,7 +29,7 @@ type Record struct {
 	Node     string
 	Platform placement.Platform
 	Images   []ScannedImage
-	// Source is the decision's, with the first 100 distinct, valid names of its
+	// Source is the decision's, with the first 32 distinct, valid names of its
 	// pull secrets. It is empty in a Job that an early release made.
 	Source placement.Source
 }

@@ -20,9 +20,6 @@ import (
 	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
-// maxPullSecrets bounds the requests that one tenant's pod can cause.
-const maxPullSecrets = 32
-
 // addSecrets gives job's Secrets names that no other attempt has. The kubelet does
 // not wait for a pull secret, so it also suspends the Job until they exist.
 func (l *loop) addSecrets(ctx context.Context, job *batchv1.Job, scan *Scan) (finishedJob, error) {
@@ -62,15 +59,12 @@ func (l *loop) addSecrets(ctx context.Context, job *batchv1.Job, scan *Scan) (fi
 // copyPullSecrets changes job to use its source's credentials, and returns the Secret that holds them, or nil.
 func (l *loop) copyPullSecrets(ctx context.Context, job *batchv1.Job) (_ *corev1.Secret, warnings []string, _ error) {
 	record, _ := jobspec.RecordOf(job) // a Job that was not placed has no source
-	namespace, references := record.Source.Namespace, record.Source.ImagePullSecrets
-	if len(references) > maxPullSecrets {
-		warnings = append(warnings, fmt.Sprintf("only the first %d of the target's %d pull secrets are read", maxPullSecrets, len(references)))
-		references = references[:maxPullSecrets]
-	}
+	namespace := record.Source.Namespace
 	var secrets []*corev1.Secret
-	for _, reference := range references {
+	// The record has only valid names, and few of them.
+	for _, reference := range record.Source.ImagePullSecrets {
 		var secret *corev1.Secret
-		found := namespace != "" && len(validation.IsDNS1123Subdomain(reference.Name)) == 0
+		found := namespace != ""
 		if found {
 			err := l.request(ctx, job, "get", "secrets", namespace, func(ctx context.Context) (err error) {
 				secret, err = l.client.CoreV1().Secrets(namespace).Get(ctx, reference.Name, metav1.GetOptions{})

@@ -32,7 +32,7 @@ func TestPackedOutputArrivesWhole(t *testing.T) {
 	}
 	h := newHost(t)
 	scans := []runner.Scan{h.script("large", fmt.Sprintf(`awk 'BEGIN { for (i = 1; i <= %d; i++) printf "%%015d\n", i }'; echo noise >&2`, lines))}
-	// Unpacked, containerd 1.6 loses the end of most such logs.
+	// containerd 1.6 can lose the end of the log of a scanner that prints much and exits at once.
 	for i := range 4 {
 		scans = append(scans, h.script(fmt.Sprint("quick-", i), `awk 'BEGIN { for (i = 1; i <= 20000; i++) printf "%015d\n", i }' >/tmp/out; exec cat /tmp/out`))
 	}
