@@ -1,8 +1,6 @@
 package limiter
 
 import (
-	"slices"
-
 	batchv1 "k8s.io/api/batch/v1"
 )
 
@@ -12,7 +10,8 @@ type Request[K comparable] struct {
 	// for each Job: an object that fans out over nodes uses {object, node}.
 	Key K
 	// Job is the one to be created. Its namespace, name and pin are enough. The
-	// name must be the same on each try, so generateName will not do.
+	// name must be the same on each try, so generateName will not do. If it leaves out
+	// its labels and then proves not to match Config.Selector, it is counted all the same.
 	Job *batchv1.Job
 	// Revision identifies what is scanned, and how. A new one clears the key's failures.
 	Revision string
@@ -52,7 +51,7 @@ func (l *Limiter[K]) Acquire(r Request[K]) Verdict {
 		return refuse(ReasonOutOfScope, mismatch)
 	}
 	v := l.acquire(r, where)
-	l.dropWakes(r.Key) // the verdict is newer
+	l.wakes = without(l.wakes, r.Key) // the verdict is newer
 	return v
 }
 
@@ -90,7 +89,8 @@ func (l *Limiter[K]) acquire(r Request[K], where nodeAndGroup) Verdict {
 	}
 	w := l.enqueue(r.Key, at)
 	l.shared.noCandidate = l.shared.noCandidate && at.class.tier() != retries
-	if l.dispatch(); !w.offered {
+	l.dispatch()
+	if !w.offered {
 		return l.refuseWaiter(w)
 	}
 	// Reserve before removing the waiter, so that its node stays full and is not ranked again.
@@ -111,11 +111,12 @@ func (l *Limiter[K]) placeFor(r Request[K], where nodeAndGroup, past *record[K])
 			spare = true
 		}
 	}
+	retried = retried && (!spare || l.shared.active()) // a shared fault holds spare retries too
 	switch {
-	case retried && (!spare || l.shared.active()):
-		if at.class = retry; !l.now.Before(at.overdueAt) {
-			at.class = overdueRetry
-		}
+	case retried && l.now.Before(at.overdueAt):
+		at.class = retry
+	case retried:
+		at.class = overdueRetry
 	case spare && where[nodePool] != "":
 		at.class = pinnedSpare
 	case spare:
@@ -150,24 +151,19 @@ func (l *Limiter[K]) admit(r Request[K], w *waiter[K]) {
 // key and wakes none. Adopt asks for no slot, and the key is not woken merely because the
 // Job has gone. It may be called before or after the handler shows the Job.
 func (l *Limiter[K]) Adopt(r Request[K]) {
-	if _, ok := asJob(r.Job); !ok {
-		return
-	}
-	l.lock()
-	defer l.unlock()
-	j, a := l.expectJob(r.Job), l.newAttempt(r)
-	a.adopted = true
-	sameScan := func(other *attempt[K]) bool {
-		return other.key == r.Key && other.revision == r.Revision && !other.forgotten
-	}
-	if held := l.reservationOf(r.Key); held != nil && held.name == j.jobName && held.job == nil && sameScan(held.attempt) {
-		a = held.attempt
-	}
-	if j.attempt != nil && !sameScan(j.attempt) && !j.attempt.failed && j.presence != gone { // it was tied by its name alone
-		l.setAttempt(j, nil)
-	}
-	l.tie(j, a)
-	l.jobChanged(j)
+	sameScan := func(a *attempt[K]) bool { return a.key == r.Key && a.revision == r.Revision && !a.forgotten }
+	l.withJob(r.Job, func(obj *batchv1.Job) {
+		j, a := l.expectJob(obj), l.newAttempt(r)
+		a.adopted = true
+		if held := l.reservationOf(r.Key); held != nil && held.name == j.jobName && held.job == nil && sameScan(held.attempt) {
+			a = held.attempt
+		}
+		if j.attempt != nil && !sameScan(j.attempt) && !j.attempt.failed && j.presence != gone { // it was tied by its name alone
+			l.setAttempt(j, nil)
+		}
+		l.tie(j, a)
+		l.jobChanged(j)
+	})
 }
 
 // Cancel says that key no longer wants a scan, for now. The key leaves the queue,
@@ -192,11 +188,7 @@ func (l *Limiter[K]) cancel(key K) {
 		l.schedule(r)
 	}
 	l.abandon(l.unanswered[key])
-	l.dropWakes(key)
-}
-
-func (l *Limiter[K]) dropWakes(key K) {
-	l.wakes = slices.DeleteFunc(l.wakes, func(woken K) bool { return woken == key })
+	l.wakes = without(l.wakes, key)
 }
 
 // Forget is Cancel, and also drops key's history, so that its next request is a

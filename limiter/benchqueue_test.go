@@ -2,6 +2,7 @@ package limiter_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -112,6 +113,32 @@ func failProbe(b *testing.B, waiters, groups int) operation {
 	}}
 }
 
+// passQuota ends the one Job that a quota allows, and starts the next. The waiters share a group, and are spread over as many nodes.
+func passQuota(b *testing.B, waiters, _ int) operation {
+	q := newBacklog(b, limiter.Config{}, waiters, 1, waiters)
+	job := benchJob("running", 0, "")
+	job.UID = "" // so that it can be added again
+	q.Handler().OnAdd(job, true)
+	q.Open()
+	for _, key := range slices.Clone(q.woken) {
+		if q.Acquire(q.requests[key]).Admitted {
+			q.Created(key, nil, errQuota)
+		}
+		q.Acquire(q.requests[key])
+	}
+	return operation{do: func(int) {
+		q.woken = q.woken[:0]
+		q.Handler().OnDelete(job)
+		if len(q.woken) != 1 {
+			b.Fatal("woke ", q.woken)
+		}
+		q.Handler().OnAdd(job, false)
+		key := q.woken[0]
+		q.Cancel(key)
+		q.Acquire(q.requests[key])
+	}}
+}
+
 // BenchmarkBacklog gives each cost with 10,000 waiters in 1,000 groups, over that with 10 waiters in 5.
 func BenchmarkBacklog(b *testing.B) {
 	for _, op := range []struct {
@@ -125,6 +152,7 @@ func BenchmarkBacklog(b *testing.B) {
 		{"JobsGiveWay", requeue(true)},
 		{"JobsAreStalledInVain", requeue(false)},
 		{"Probe", failProbe},
+		{"QuotaIsFull", passQuota},
 	} {
 		b.Run(op.name, func(b *testing.B) {
 			b.ReportMetric(compare(b, op.prepare(b, 10, 5), op.prepare(b, 10_000, 1000), burst, batch), "x-cost")

@@ -21,12 +21,14 @@ type Config struct {
 	// Max is how many scans may run at once. The default is 10.
 	Max int `json:"max,omitempty"`
 	// MaxPerNode is how many of them may be pinned to one node. Zero means no cap.
+	// A hostname selector counts under the label's value, so do not mix it with other
+	// pins where that is not the node's name.
 	MaxPerNode int `json:"maxPerNode,omitempty"`
 	// MaxPerGroup is how many of them may belong to one Request.Group. Zero means
 	// no cap, and scans with no group have none.
 	MaxPerGroup int `json:"maxPerGroup,omitempty"`
-	// MinInterval is the least time between two admissions. One whose create could
-	// not reach the API server does not count. Zero means none.
+	// MinInterval is the least time between two admissions. One that is cancelled
+	// counts, and one whose create was never sent does not. Zero means none.
 	MinInterval metav1.Duration `json:"minInterval,omitempty"`
 	// Paused stops admission. Running scans go on, and waiters keep their places.
 	Paused bool `json:"paused,omitempty"`
@@ -54,23 +56,26 @@ type Config struct {
 	Backoff metav1.Duration `json:"backoff,omitempty"`
 	// MaxBackoff ends the doubling. The default is 10m, or Backoff if that is longer.
 	MaxBackoff metav1.Duration `json:"maxBackoff,omitempty"`
-	// ParkAfter is how many failures in a row park a key. The default is 6.
+	// ParkAfter is how many failures in a row park a key. The default is 6, which takes
+	// about eight minutes, so that a brief fault in a registry parks nothing.
 	ParkAfter int `json:"parkAfter,omitempty"`
 	// ParkFor is how long a parked key waits for one more try, before jitter.
 	// A key that is due and does not ask for this long is forgotten. The default is 1h.
 	ParkFor metav1.Duration `json:"parkFor,omitempty"`
 
 	// OfferTimeout is how long a slot is held for a waiter that has been woken.
-	// The default is 10s.
+	// The default is 10s. Raise it if the host's queue is often further behind than that.
 	OfferTimeout metav1.Duration `json:"offerTimeout,omitempty"`
 	// WaiterTimeout is how long a waiter keeps its place without asking.
 	// Waiters are told to ask again within a third of it. The default is 90s.
 	WaiterTimeout metav1.Duration `json:"waiterTimeout,omitempty"`
 	// ReservationTimeout is how long a slot is held for a Job that the handler
-	// has not seen. It must exceed the informer's worst lag. The default is 2m.
+	// has not seen. It must exceed the informer's worst lag. The default is 2m,
+	// twice the API server's default request timeout.
 	ReservationTimeout metav1.Duration `json:"reservationTimeout,omitempty"`
 	// DyingTimeout is how long a Job holds its slot once it is being deleted, or
-	// its outcome is fixed and only its pods remain. The default is 2m.
+	// its outcome is fixed and only its pods remain. The default is 2m, four
+	// times a pod's default grace period.
 	DyingTimeout metav1.Duration `json:"dyingTimeout,omitempty"`
 }
 

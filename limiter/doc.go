@@ -12,13 +12,13 @@
 //   - [Limiter.Acquire], before each create;
 //   - [Limiter.Created], after each create.
 //
-// [Limiter.Report] adds what a Job's own status does not show: that it is
-// stalled or stuck, that it ended under a sidecar, or that its result is not yet
-// stored. A host that reports should also delete what [Limiter.Surplus] names.
+// [Limiter.Report] adds what a Job's own status does not show: that it is stalled,
+// stuck or short of room, that it ended under a sidecar, or that its result is not
+// yet stored. A host that reports should also delete what [Limiter.Surplus] names.
 //
-// The count is rebuilt from the informer after a restart; failure history is
-// not. A limiter bounds one process. Replicas need leader election, and the
-// hard cap is a ResourceQuota on count/jobs.batch.
+// The count is rebuilt from the informer after a restart, and [Limiter.Adopt] and
+// [Limiter.Restore] bring back the rest. A limiter bounds one process. Replicas need
+// leader election, and the hard cap is a ResourceQuota on count/jobs.batch.
 //
 // # The states of a key
 //
@@ -28,8 +28,8 @@
 // off, or after too many failures is parked, and is woken when it is due.
 //
 // A request from a key that has failed or given way is a retry, and any other is a
-// first try. First tries go first. When ten keys have failed or given way with no
-// success between, the fault is shared, and retries go one at a time as probes.
+// first try. First tries go first, and spare scans last. When ten keys have failed or given
+// way with no success between, the fault is shared, and retries go one at a time as probes.
 //
 // # The states of a Job
 //

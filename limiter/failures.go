@@ -15,7 +15,7 @@ const (
 	// maxMessage bounds the text that is kept of a cause.
 	maxMessage = 512
 	// maxUnsentDelays ends the doubling for creates that were never sent. They cost
-	// the API server nothing, and scans should resume soon after it does.
+	// the API server nothing, and with the defaults scans resume within 75 seconds of its return.
 	maxUnsentDelays = 3
 )
 
@@ -71,8 +71,9 @@ type tally struct {
 }
 
 func (t tally) withCause(f failure) tally {
-	if t.reason, t.message = f.reason, f.message; f.node != "" {
-		t.avoid = append(slices.DeleteFunc(slices.Clone(t.avoid), func(node string) bool { return node == f.node }), f.node)
+	t.reason, t.message = f.reason, f.message
+	if f.node != "" {
+		t.avoid = append(without(slices.Clone(t.avoid), f.node), f.node)
 		t.avoid = t.avoid[max(len(t.avoid)-maxAvoid, 0):]
 	}
 	return t
@@ -161,7 +162,8 @@ func (l *Limiter[K]) retractFailure(a *attempt[K]) {
 	}
 	a.failed = false
 	l.shared.withdraw(r)
-	if l.setTally(r, *a.before); r.setbacks > 0 {
+	l.setTally(r, *a.before)
+	if r.setbacks > 0 {
 		l.setDue(r)
 	} else {
 		l.dropRecord(r)
@@ -169,7 +171,8 @@ func (l *Limiter[K]) retractFailure(a *attempt[K]) {
 }
 
 func (l *Limiter[K]) withFailure(t tally, f failure) tally {
-	switch t = t.withCause(f); {
+	t = t.withCause(f)
+	switch {
 	case f.reason == ReasonCreateNotSent:
 		t.delays = min(t.delays+1, maxUnsentDelays)
 		return t

@@ -6,90 +6,66 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/client-go/tools/cache"
-
-	"github.com/scanjob/scanjob/lifecycle"
 )
 
 // Handler returns the event handler to add to a Job informer, or to several if
 // each watches its own namespace. It accepts resyncs and tombstones, and passes
 // over objects that are not a *batchv1.Job.
 func (l *Limiter[K]) Handler() cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{AddFunc: l.onAdd, UpdateFunc: l.onUpdate, DeleteFunc: l.onDelete}
-}
-
-func asJob(obj any) (*batchv1.Job, bool) {
-	job, ok := obj.(*batchv1.Job)
-	return job, ok && job != nil && job.Name != ""
-}
-
-func (l *Limiter[K]) onAdd(added any) {
-	obj, ok := asJob(added)
-	if !ok {
-		return
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { l.withJob(obj, l.onAdd) },
+		// If a relist has changed the UID, observe finds another Job under the name.
+		UpdateFunc: func(_, obj any) { l.withJob(obj, l.observe) },
+		DeleteFunc: func(obj any) {
+			if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); !ok {
+				l.withJob(obj, l.onDelete)
+			} else if tombstone.Obj != nil {
+				l.withJob(tombstone.Obj, l.onDelete)
+			} else if name, err := cache.ParseObjectName(tombstone.Key); err == nil {
+				l.onDeleteName(name.AsNamespacedName())
+			}
+		},
 	}
-	l.lock()
-	defer l.unlock()
+}
+
+// withJob calls do under the lock, if obj is a Job with a name.
+func (l *Limiter[K]) withJob(obj any, do func(*batchv1.Job)) {
+	if job, ok := obj.(*batchv1.Job); ok && job != nil && job.Name != "" {
+		l.lock()
+		defer l.unlock()
+		do(job)
+	}
+}
+
+func (l *Limiter[K]) onAdd(obj *batchv1.Job) {
 	// A filtered informer deletes a Job that loses a label, and adds it again if
 	// the label comes back. With no UID, every Add is believed.
-	if j := l.jobs.absent[idOf(obj)]; j != nil && j.presence == gone {
-		if j.uid == "" || j.version != 0 && versionOf(obj) > j.version {
-			l.forgetJob(j)
-		}
+	if j := l.jobs.absent[idOf(obj)]; j != nil && j.presence == gone && (j.uid == "" || j.version != 0 && versionOf(obj) > j.version) {
+		l.forgetJob(j)
 	}
 	l.observe(obj)
 }
 
-// onUpdate needs only the new object: if a relist has changed the UID, observe
-// finds another Job under the name.
-func (l *Limiter[K]) onUpdate(_, updated any) {
-	if obj, ok := asJob(updated); ok {
-		l.lock()
-		defer l.unlock()
-		l.observe(obj)
-	}
-}
-
-func (l *Limiter[K]) onDelete(deleted any) {
-	if tombstone, ok := deleted.(cache.DeletedFinalStateUnknown); ok {
-		if tombstone.Obj == nil {
-			l.onDeleteKey(tombstone.Key)
-			return
-		}
-		deleted = tombstone.Obj
-	}
-	obj, ok := asJob(deleted)
-	if !ok {
+func (l *Limiter[K]) onDelete(obj *batchv1.Job) {
+	if j := l.findJob(idOf(obj)); j == nil && !l.counts(obj, nil) || j != nil && j.presence == gone {
 		return
 	}
-	l.lock()
-	defer l.unlock()
-	j := l.findJob(idOf(obj))
-	if j == nil && !l.counts(obj, nil) || j != nil && j.presence == gone {
-		return
-	}
-	j = l.expectJob(obj)
+	j := l.expectJob(obj)
 	j.version = versionOf(obj)
 	l.readStatus(j, obj)
 	l.markDeleted(j)
-	if entry := l.names[j.jobName]; entry != nil {
-		if entry.reservation != nil && entry.reservation.job == j {
-			l.release(entry.reservation)
-		} else {
-			l.recount(entry)
-		}
+	if r := l.reservationFor(j); r != nil {
+		l.release(r)
 	}
+	l.jobChanged(j)
 }
 
-// onDeleteKey serves a tombstone that has lost its object. It can only mean the
+// onDeleteName serves a tombstone that has lost its object. It can only mean the
 // Job that the informer last showed, never one that is just reserved.
-func (l *Limiter[K]) onDeleteKey(key string) {
-	name, err := cache.ParseObjectName(key)
-	if err != nil {
-		return
-	}
+func (l *Limiter[K]) onDeleteName(name jobName) {
 	l.lock()
 	defer l.unlock()
-	if entry := l.names[name.AsNamespacedName()]; entry != nil && entry.job != nil {
+	if entry := l.names[name]; entry != nil && entry.job != nil {
 		l.markDeleted(entry.job)
 		l.recount(entry)
 	}
@@ -101,14 +77,18 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 	if j != nil && j.presence == gone {
 		return
 	}
-	entry := l.names[nameOf(obj)]
+	entry, created := l.names[nameOf(obj)], max(obj.CreationTimestamp.Unix(), 0)
 	arrives := j == nil || j.presence == unseen
-	if arrives && entry != nil && entry.job != nil && creationOf(obj) != 0 && creationOf(obj) < entry.job.created {
+	if arrives && entry != nil && entry.job != nil && created > 0 && created < entry.job.created {
 		return // a late event for the Job's predecessor
 	}
 	if !l.counts(obj, j) {
-		if entry != nil && entry.job != nil {
-			l.stopCounting(entry, arrives)
+		if entry != nil && entry.job != nil { // it has left the selector, or been replaced by one outside it
+			l.markDeleted(entry.job)
+			if !arrives {
+				l.forgetJob(j) // it may come back
+			}
+			l.recount(entry)
 		}
 		return
 	}
@@ -117,7 +97,7 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 		if j == nil {
 			j = newJob[K](entry.name, obj)
 		}
-		j.created = creationOf(obj)
+		j.created = created
 		if entry.job != nil {
 			l.markDeleted(entry.job)
 		}
@@ -143,21 +123,8 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 // counts reports whether obj is one of this limiter's Jobs. One that it admitted
 // always is, whatever labels it turns out to have.
 func (l *Limiter[K]) counts(obj *batchv1.Job, j *job[K]) bool {
-	if l.scope.has(obj) || j != nil && j.attempt != nil {
-		return true
-	}
 	entry := l.names[nameOf(obj)]
-	return entry != nil && entry.reservation != nil
-}
-
-// stopCounting drops a Job that has left the selector, or been replaced by one outside it.
-func (l *Limiter[K]) stopCounting(entry *nameEntry[K], replaced bool) {
-	j := entry.job
-	l.markDeleted(j)
-	if !replaced {
-		l.forgetJob(j) // it may come back
-	}
-	l.recount(entry)
+	return l.scope.has(obj) || j != nil && j.attempt != nil || entry != nil && entry.reservation != nil
 }
 
 // markDeleted records that j was deleted. The caller must then recount its name.
@@ -170,27 +137,17 @@ func (l *Limiter[K]) markDeleted(j *job[K]) {
 	}
 	l.setBudget(j, noBudget)
 	l.setPresence(j, gone)
-	if l.reviewStall(j); j.outcome == gaveWay {
+	l.reviewStall(j)
+	if j.outcome == gaveWay {
 		l.totals.GaveWay++
-		if j.stall.lacks == lifecycle.ShortageClusterRoom {
-			l.stalls.hurried++
-		}
 	}
 	l.countDeletion(j)
 }
 
-func creationOf(obj *batchv1.Job) int64 {
-	if obj.CreationTimestamp.IsZero() {
-		return 0
-	}
-	return obj.CreationTimestamp.Unix()
-}
-
 // versionOf returns the resourceVersion as a number, or 0 if it is not one.
 func versionOf(obj *batchv1.Job) uint64 {
-	version, err := strconv.ParseUint(obj.ResourceVersion, 10, 64)
-	if err != nil {
-		return 0
+	if version, err := strconv.ParseUint(obj.ResourceVersion, 10, 64); err == nil {
+		return version
 	}
-	return version
+	return 0
 }

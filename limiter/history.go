@@ -178,9 +178,7 @@ func (l *Limiter[K]) noteRequest(r Request[K]) *record[K] {
 		l.dropRecord(past)
 		return nil
 	}
-	if past.priority = r.Priority; past.group != r.Group {
-		past.group = strings.Clone(r.Group)
-	}
+	past.priority, past.group = r.Priority, strings.Clone(r.Group)
 	past.lastHeard, past.wake, past.justWoken = l.now, past.isHeld(), false
 	l.shared.noCandidate = l.shared.noCandidate && !past.wake
 	l.schedule(past)

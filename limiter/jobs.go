@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"time"
 
@@ -102,7 +101,8 @@ type jobs[K comparable] struct {
 func newJobs[K comparable]() jobs[K] { return jobs[K]{map[jobID]*job[K]{}, map[K][]*job[K]{}} }
 
 func (l *Limiter[K]) setPresence(j *job[K], to presence) {
-	if j.presence = to; to == present {
+	j.presence = to
+	if to == present {
 		delete(l.jobs.absent, j.jobID)
 	} else {
 		l.jobs.absent[j.jobID] = j
@@ -124,11 +124,13 @@ func (l *Limiter[K]) forgetJob(j *job[K]) {
 func (l *Limiter[K]) setAttempt(j *job[K], a *attempt[K]) {
 	byKey := l.jobs.byKey
 	if old := j.attempt; old != nil {
-		if byKey[old.key] = slices.DeleteFunc(byKey[old.key], func(other *job[K]) bool { return other == j }); len(byKey[old.key]) == 0 {
+		byKey[old.key] = without(byKey[old.key], j)
+		if len(byKey[old.key]) == 0 {
 			delete(byKey, old.key)
 		}
 	}
-	if j.attempt = a; a != nil {
+	j.attempt = a
+	if a != nil {
 		byKey[a.key] = append(byKey[a.key], j)
 	}
 }
@@ -186,47 +188,32 @@ func cloneName(name jobName) jobName {
 
 // readStatus applies the Job's conditions and deletionTimestamp.
 func (l *Limiter[K]) readStatus(j *job[K], obj *batchv1.Job) {
-	for i := range obj.Status.Conditions {
-		c := &obj.Status.Conditions[i]
-		if c.Status != corev1.ConditionTrue {
+	for i, c := range obj.Status.Conditions {
+		phase := phaseAfter[c.Type]
+		if c.Status != corev1.ConditionTrue || phase == active {
 			continue
 		}
-		switch c.Type {
-		case batchv1.JobComplete:
+		if c.Type == batchv1.JobComplete || c.Type == batchv1.JobSuccessCriteriaMet {
 			l.markComplete(j)
-			l.markFinished(j, c.LastTransitionTime.Time)
-		case batchv1.JobFailed:
-			l.failedByCondition(j, c)
-			l.markFinished(j, c.LastTransitionTime.Time)
-		case batchv1.JobSuccessCriteriaMet:
-			l.markComplete(j)
-			l.markDying(j, c.LastTransitionTime.Time)
-		case batchv1.JobFailureTarget:
-			l.failedByCondition(j, c)
-			l.markDying(j, c.LastTransitionTime.Time)
-		default:
+		} else {
+			l.failedByCondition(j, &obj.Status.Conditions[i])
 		}
+		l.advance(j, phase, c.LastTransitionTime.Time)
 	}
 	if obj.DeletionTimestamp != nil {
 		j.presence = max(j.presence, deleting)
-		l.markDying(j, obj.DeletionTimestamp.Time)
+		l.advance(j, dying, obj.DeletionTimestamp.Time)
 	}
 }
 
-func (l *Limiter[K]) markFinished(j *job[K], at time.Time) {
-	if j.phase != ended {
-		j.phase, j.since = ended, l.notAfterNow(at)
-		l.schedule(j)
-	}
+var phaseAfter = map[batchv1.JobConditionType]jobPhase{
+	batchv1.JobSuccessCriteriaMet: dying, batchv1.JobFailureTarget: dying, batchv1.JobComplete: ended, batchv1.JobFailed: ended,
 }
 
-func (l *Limiter[K]) markDying(j *job[K], at time.Time) {
-	if j.phase != active {
-		return
-	}
-	j.phase, j.since = dyingTooLong, l.notAfterNow(at)
-	if l.now.Sub(j.since) < l.cfg.DyingTimeout.Duration {
-		j.phase = dying
+// advance moves j on to a phase that began at the given time, unless it is already there or beyond.
+func (l *Limiter[K]) advance(j *job[K], to jobPhase, at time.Time) {
+	if to > j.phase {
+		j.phase, j.since = to, l.notAfterNow(at)
 		l.schedule(j)
 	}
 }
@@ -258,7 +245,7 @@ func (j *job[K]) expire(l *Limiter[K]) {
 		j.phase = dyingTooLong
 		l.stopTimer(j)
 		l.recount(entry)
-	case entry != nil && entry.reservation != nil && entry.reservation.job == j:
+	case l.reservationFor(j) != nil:
 		l.setPresence(j, j.presence)
 	default:
 		l.forgetJob(j)

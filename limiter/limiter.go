@@ -141,7 +141,6 @@ func (l *Limiter[K]) SetConfig(cfg Config) error {
 	for _, t := range slices.Clone(l.timers) {
 		l.schedule(t.item)
 	}
-	l.fireTimers()
 	return nil
 }
 
@@ -156,12 +155,17 @@ func (l *Limiter[K]) lock() {
 // unlock ends every call. It hands out the slots that the call has freed, and
 // delivers the wakes once the lock is released.
 func (l *Limiter[K]) unlock() {
-	l.fireTimers() // a backoff may have been dated from the past
+	l.fireTimers() // the call may have set a deadline that is already past
 	l.dispatch()
-	if l.anyStallIsPressed() {
+	pressed, next := l.checkPatience()
+	if pressed {
 		l.nameStalledJobs()
 	}
-	if next := earlier(l.armed, l.nextDeadline()); !next.Equal(l.armed) {
+	next = earlier(next, earlier(l.intervalEnd(), l.probeDeadline()))
+	if len(l.timers) > 0 {
+		next = earlier(next, l.timers[0].at)
+	}
+	if !earlier(l.armed, next).Equal(l.armed) {
 		l.armed = next
 		select {
 		case l.rearm <- struct{}{}:
@@ -182,17 +186,13 @@ func (l *Limiter[K]) unlock() {
 	}
 }
 
-// nextDeadline is when lock or unlock next has work to do.
-func (l *Limiter[K]) nextDeadline() time.Time {
-	next := earlier(l.intervalEnd(), earlier(l.probeDeadline(), l.stallDeadline()))
-	if len(l.timers) > 0 {
-		return earlier(next, l.timers[0].at)
-	}
-	return next
-}
-
 // nextSerial numbers tickets, attempts, failures and timers, so that they can be put in order.
 func (l *Limiter[K]) nextSerial() uint64 {
 	l.serial++
 	return l.serial
+}
+
+// without removes item from list, in place.
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
 }

@@ -78,6 +78,14 @@ func (entry *nameEntry[K]) currentUse() slotUse {
 	return u
 }
 
+// reservationFor returns the reservation that waits for j itself, or nil.
+func (l *Limiter[K]) reservationFor(j *job[K]) *reservation[K] {
+	if entry := l.names[j.jobName]; entry != nil && entry.reservation != nil && entry.reservation.job == j {
+		return entry.reservation
+	}
+	return nil
+}
+
 // jobChanged recounts j's name.
 func (l *Limiter[K]) jobChanged(j *job[K]) {
 	if entry := l.names[j.jobName]; entry != nil {
@@ -113,6 +121,6 @@ func (l *Limiter[K]) removeNameWaiter(key K) {
 		return
 	}
 	delete(l.nameWaiters, key)
-	w.entry.waiters = slices.DeleteFunc(w.entry.waiters, func(other *nameWaiter[K]) bool { return other == w })
+	w.entry.waiters = without(w.entry.waiters, w)
 	l.recount(w.entry)
 }

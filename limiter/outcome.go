@@ -84,17 +84,16 @@ func hasEnded(s lifecycle.Status) bool {
 // Report may be called before the handler has shown the Job, or after its deletion.
 // A Job from before a restart counts for no key until Adopt or Acquire names it.
 func (l *Limiter[K]) Report(job *batchv1.Job, s lifecycle.Status) {
-	if _, ok := asJob(job); !ok || s.Phase == "" {
-		return
-	}
-	l.lock()
-	defer l.unlock()
-	if l.findJob(idOf(job)) == nil && !l.counts(job, nil) {
+	l.withJob(job, func(job *batchv1.Job) { l.report(job, s) })
+}
+
+func (l *Limiter[K]) report(job *batchv1.Job, s lifecycle.Status) {
+	if s.Phase == "" || l.findJob(idOf(job)) == nil && !l.counts(job, nil) {
 		return
 	}
 	j := l.expectJob(job)
 	if hasEnded(s) {
-		l.markFinished(j, l.now)
+		l.advance(j, ended, l.now)
 	}
 	j.report = j.report.after(s)
 	if s.Phase != lifecycle.Deleting && j.outcome < reportedFailure {
@@ -124,15 +123,12 @@ func (l *Limiter[K]) Report(job *batchv1.Job, s lifecycle.Status) {
 // FreeSlot frees the slot of a Stuck Job that runs nothing, and stays only until its
 // results are stored. It then counts against MaxUncollected alone.
 func (l *Limiter[K]) FreeSlot(job *batchv1.Job) {
-	if _, ok := asJob(job); !ok {
-		return
-	}
-	l.lock()
-	defer l.unlock()
-	if j := l.findJob(idOf(job)); j != nil {
-		l.markFinished(j, l.now)
-		l.jobChanged(j)
-	}
+	l.withJob(job, func(job *batchv1.Job) {
+		if j := l.findJob(idOf(job)); j != nil {
+			l.advance(j, ended, l.now)
+			l.jobChanged(j)
+		}
+	})
 }
 
 func (l *Limiter[K]) reportShortage(j *job[K], s lifecycle.Status) {
@@ -143,10 +139,7 @@ func (l *Limiter[K]) reportShortage(j *job[K], s lifecycle.Status) {
 	case s.Lacks != lifecycle.ShortageQuota:
 		j.shortage = noRoom
 	case !j.isPodless():
-		j.shortage = noShortage
-		if capped := l.learnQuota(podQuotaPool, j.jobName, s.Message); capped {
-			j.shortage = overQuota
-		}
+		j.shortage = l.learnQuota(podQuotaPool, j.jobName, s.Message)
 	}
 }
 
@@ -169,7 +162,7 @@ func failureOf(pin string, s lifecycle.Status) failure {
 	if s.ResultLost {
 		reason = ReasonResultLost
 	}
-	// AwaitingPod is all that shows of a refused pod without events.
+	// AwaitingPod is all that shows without events, so a policy's refusal then passes for a quota's.
 	noPod := s.PodRefused || s.Reason == lifecycle.ReasonPodRefused || s.Reason == lifecycle.ReasonAwaitingPod
 	return failure{
 		reason:    cmp.Or(Reason(brief(string(s.Reason))), reason),
@@ -184,8 +177,9 @@ func (l *Limiter[K]) markComplete(j *job[K]) {
 	if j.outcome >= complete {
 		return
 	}
+	j.outcome, j.shortage = complete, noShortage
 	// A host that does not report may keep its Jobs for days, so this cannot wait for the deletion.
-	if j.outcome, j.shortage = complete, noShortage; j.report == unreported {
+	if j.report == unreported {
 		l.endSharedFault(j.attempt)
 	}
 }
@@ -208,7 +202,8 @@ func (l *Limiter[K]) jobSucceeded(j *job[K]) {
 
 // jobFailed counts f, or replaces the cause if j's failure is already counted.
 func (l *Limiter[K]) jobFailed(j *job[K], as outcome, f failure) {
-	switch j.outcome = max(j.outcome, as); {
+	j.outcome = max(j.outcome, as)
+	switch {
 	case j.shortage != noShortage:
 		l.retractJobFailure(j)
 		if j.attempt != nil && (j.phase == ended || j.presence == gone) { // a kept Job goes only once its key asks
@@ -222,7 +217,8 @@ func (l *Limiter[K]) jobFailed(j *job[K], as outcome, f failure) {
 }
 
 func (l *Limiter[K]) retractJobFailure(j *job[K]) {
-	if j.uncounted = nil; j.attempt != nil {
+	j.uncounted = nil
+	if j.attempt != nil {
 		l.retractFailure(j.attempt)
 	}
 }
@@ -271,7 +267,8 @@ func (l *Limiter[K]) countGivingWay(j *job[K]) {
 	}
 	t := l.withSetback(r.withCause(j.stall.cause))
 	t.gaveWay, t.patience = t.gaveWay+1, doubled(j.stall.patience, 1, forever)
-	if l.setTally(r, t); !r.isHeld() {
+	l.setTally(r, t)
+	if !r.isHeld() {
 		l.setDue(r)
 	}
 	l.wakeToRetry(r)

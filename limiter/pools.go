@@ -1,6 +1,9 @@
 package limiter
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // A pool is a set of scans that may have a cap of its own.
 type pool[K comparable] struct {
@@ -69,13 +72,7 @@ type rank struct {
 }
 
 func (r rank) precedes(other rank) bool {
-	switch {
-	case r.priority != other.priority:
-		return r.priority > other.priority
-	case r.turn != other.turn:
-		return r.turn < other.turn
-	}
-	return r.ticket < other.ticket
+	return cmp.Or(cmp.Compare(other.priority, r.priority), cmp.Compare(r.turn, other.turn), cmp.Compare(r.ticket, other.ticket)) < 0
 }
 
 func (h *poolHeap[K]) before(other *poolHeap[K]) bool { return h.precedes(other.rank) }
@@ -103,7 +100,9 @@ func (ps *pools[K]) move(w *waiter[K], names *poolNames) {
 		if names != nil {
 			id := poolID{poolKind(kind), names[kind]}
 			if ps.byID[id] == nil {
-				ps.lastTurn++
+				if id.kind == groupPool {
+					ps.lastTurn++
+				}
 				id.name = strings.Clone(id.name)
 				ps.byID[id] = &pool[K]{poolID: id, turns: [tiers]uint64{ps.lastTurn, ps.lastTurn, ps.lastTurn}}
 			}
@@ -111,7 +110,8 @@ func (ps *pools[K]) move(w *waiter[K], names *poolNames) {
 			w.pools[kind].waiters++
 		}
 		if old != nil {
-			if old.waiters--; old.waiters == 0 {
+			old.waiters--
+			if old.waiters == 0 {
 				delete(ps.byID, old.poolID)
 			}
 		}
@@ -150,7 +150,8 @@ func (ps *pools[K]) roomChanged(id poolID) {
 
 // add puts w in line.
 func (ps *pools[K]) add(w *waiter[K]) {
-	if w.bucket = ps.buckets[w.bucketID]; w.bucket == nil {
+	w.bucket = ps.buckets[w.bucketID]
+	if w.bucket == nil {
 		w.bucket = &bucket[K]{bucketID: w.bucketID}
 		ps.buckets[w.bucketID] = w.bucket
 	}
@@ -192,14 +193,12 @@ func (ps *pools[K]) best(c class) *waiter[K] {
 
 // file ranks b under a pool that is full, and otherwise under its group.
 func (ps *pools[K]) file(b *bucket[K]) {
-	under := ps.firstFull(b.pools)
-	if under == nil {
-		under = b.pools[groupPool]
-	}
+	under := cmp.Or(ps.firstFull(b.pools), b.pools[groupPool])
 	if b.filedUnder != nil && b.filedUnder != under {
 		ps.unfile(b)
 	}
-	if b.filedUnder, b.rank = under, b.waiters[0].rank; under.kind != groupPool {
+	b.filedUnder, b.rank = under, b.waiters[0].rank
+	if under.kind != groupPool {
 		b.turn = b.groupTurn()
 	}
 	if under.heaps[b.class] == nil {
@@ -222,7 +221,8 @@ func (ps *pools[K]) refresh(p *pool[K]) {
 		case len(h.buckets) == 0 || !ps.hasRoom(p):
 			ps.open[c].drop(h)
 		default:
-			if h.rank = h.buckets[0].rank; p.kind == groupPool {
+			h.rank = h.buckets[0].rank
+			if p.kind == groupPool {
 				h.turn = h.buckets[0].groupTurn()
 			}
 			ps.open[c].put(h)

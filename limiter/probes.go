@@ -88,7 +88,8 @@ func (l *Limiter[K]) chooseProbe() {
 			best = r
 		}
 	}
-	if f.chosen, f.chosenAt, f.noCandidate = best, l.now, best == nil; best == nil {
+	f.chosen, f.chosenAt, f.noCandidate = best, l.now, best == nil
+	if best == nil {
 		return
 	}
 	f.turns[best.group] = l.nextSerial()

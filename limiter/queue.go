@@ -21,8 +21,9 @@ type queue[K comparable] struct {
 	pools[K]
 	waiters map[K]*waiter[K]
 	offers  []*waiter[K] // oldest first
-	// These count the slots given since an overdue retry had one, and since a spare scan did.
-	sinceOverdue, sinceSpare int
+	// given counts the slots offered, and lastGiven is that count when each class last had one.
+	given     uint64
+	lastGiven [classes]uint64
 }
 
 // class is the first thing that orders waiters.
@@ -123,8 +124,7 @@ func (l *Limiter[K]) dequeue(key K) {
 // stepOut takes w out of line, or takes back its offer.
 func (q *queue[K]) stepOut(w *waiter[K]) {
 	if w.offered {
-		at := slices.Index(q.offers, w)
-		q.offers, w.offered = slices.Delete(q.offers, at, at+1), false
+		q.offers, w.offered = without(q.offers, w), false
 		q.addOffers(w.poolNames(), -1)
 	}
 	q.remove(w)
@@ -149,14 +149,12 @@ func (l *Limiter[K]) dispatch() {
 		if w == nil {
 			return
 		}
-		q.lastTurn++
-		w.pools[groupPool].turns[w.class.tier()] = q.lastTurn
-		if q.sinceOverdue++; w.class == overdueRetry {
-			q.sinceOverdue = 0
+		if turn := &w.pools[groupPool].turns[w.class.tier()]; *turn != q.lastTurn { // a new turn outdates the rank of its buckets
+			q.lastTurn++
+			*turn = q.lastTurn
 		}
-		if q.sinceSpare++; w.class.tier() == spares {
-			q.sinceSpare = 0
-		}
+		q.given++
+		q.lastGiven[w.class] = q.given
 		q.offers, w.offered, w.offeredAt = append(q.offers, w), true, l.now
 		q.addOffers(w.poolNames(), +1)
 		q.remove(w)
@@ -171,20 +169,20 @@ func (l *Limiter[K]) nextWaiter() *waiter[K] {
 	if retried == nil || overdue != nil && overdue.rankWithTurn().precedes(retried.rankWithTurn()) {
 		retried = overdue
 	}
-	spare := cmp.Or(l.bestIn(pinnedSpare), l.bestIn(unpinnedSpare))
-	// An unpinned Job with no room keeps its slot for a while, so it takes one from others only once it is overdue.
-	if w := l.bestIn(unpinnedSpare); w != nil && l.reached(w.overdueAt) {
-		spare = w
-	}
+	pinned, unpinned := l.bestIn(pinnedSpare), l.bestIn(unpinnedSpare)
+	q := &l.queue
+	sparesTurn := q.given-max(q.lastGiven[pinnedSpare], q.lastGiven[unpinnedSpare]) >= share-1
 	switch {
 	case retried != nil && l.shared.active(): // it is the probe
 		return retried
-	case overdue != nil && l.queue.sinceOverdue >= share-1:
+	case overdue != nil && q.given-q.lastGiven[overdueRetry] >= share-1:
 		return overdue
-	case spare != nil && l.queue.sinceSpare >= share-1 && (spare.class == pinnedSpare || l.reached(spare.overdueAt)):
-		return spare
+	case sparesTurn && unpinned != nil && l.reached(unpinned.overdueAt): // not sooner, as it would not give way at once
+		return unpinned
+	case sparesTurn && pinned != nil:
+		return pinned
 	}
-	return cmp.Or(l.bestIn(firstTry), retried, spare)
+	return cmp.Or(l.bestIn(firstTry), retried, pinned, unpinned)
 }
 
 // bestIn returns the first waiter of a class that could take a free slot, or nil.
@@ -221,7 +219,8 @@ func (w *waiter[K]) expire(l *Limiter[K]) {
 		return
 	}
 	if w.class == retry && l.reached(w.overdueAt) {
-		if w.class = overdueRetry; w.inLine() {
+		w.class = overdueRetry
+		if w.inLine() {
 			l.queue.backInLine(w)
 		}
 	}

@@ -35,16 +35,9 @@ type quotaCap[K comparable] struct {
 	raiseAt, pausedUntil time.Time
 }
 
-func (q *quotaCap[K]) capacity() int {
-	if !q.pausedUntil.IsZero() {
-		return 0
-	}
-	return q.limit
-}
-
 // learnQuota takes in a quota's refusal of the named Job, or of its pod. If our own scans
-// explain it, it caps the namespace and returns true. Otherwise waiting for them would not help.
-func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) (capped bool) {
+// explain it, it caps the namespace and returns overQuota. Otherwise waiting for them would not help.
+func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) shortage {
 	id := poolID{kind, refused.Namespace}
 	q := l.quotas[id]
 	if q == nil {
@@ -53,7 +46,7 @@ func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) 
 	q.forgetOldDepartures(l.now)
 	users := l.quotaUsers(id, refused)
 	if users+len(q.departures) == 0 || exceedsWholeQuota(message) {
-		return false
+		return noShortage
 	}
 	q.proven = min(q.proven, users+len(q.departures))
 	q.limit, q.step, q.words = max(q.proven, users), 1, brief(quota.Words(message))
@@ -63,7 +56,7 @@ func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) 
 		pause = max(pause, l.now.Sub(q.departures[n-1])/2)
 	}
 	l.pauseQuota(id, pause)
-	return true
+	return overQuota
 }
 
 // pauseQuota holds a capped namespace for at least d, or until a scan leaves it.
@@ -107,9 +100,11 @@ func (q *quotaCap[K]) deadline(*Limiter[K]) time.Time { return earlier(q.pausedU
 
 // expire ends a pause, or tries for more. A cap that could no longer hold a scan back is dropped.
 func (q *quotaCap[K]) expire(l *Limiter[K]) {
-	if q.pausedUntil = (time.Time{}); l.reached(q.raiseAt) {
+	q.pausedUntil = time.Time{}
+	if l.reached(q.raiseAt) {
 		users := l.quotaUsers(q.pool, jobName{})
-		q.proven, q.limit, q.step, q.raiseAt = max(q.proven, users), q.limit+q.step, 2*q.step, q.raiseAt.Add(nextRaise)
+		q.proven, q.raiseAt = max(q.proven, users), q.raiseAt.Add(nextRaise)
+		q.limit, q.step = q.limit+q.step, 2*q.step
 		if q.limit-users > min(l.cfg.Max, math.MaxInt/4) {
 			q.raiseAt = time.Time{}
 			delete(l.quotas, q.pool)

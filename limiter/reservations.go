@@ -44,7 +44,8 @@ func (r *reservation[K]) isNewerThan(j *job[K]) bool {
 // mayYetComeAfter reports whether r must keep its slot though j has been shown. That is
 // when the create returned no UID, and j is older than the admission. Either a lagging
 // informer shows an earlier Job and the new one is yet to come, or the API server's clock
-// is behind. Keeping the slot is safe in both cases.
+// is behind. Keeping the slot is safe in both cases. Creation times are whole seconds, so
+// an earlier Job from the second of the admission, or within that clock's lead, is missed.
 func (r *reservation[K]) mayYetComeAfter(j *job[K]) bool { return r.mayHaveWorked && r.isNewerThan(j) }
 
 // Created takes the result of the create that followed an admission of key.
@@ -83,7 +84,8 @@ func (l *Limiter[K]) Created(key K, job *batchv1.Job, err error) {
 		l.awaitJob(r, job)
 		return
 	}
-	if r.mayHaveWorked, r.othersWorked = !apierrors.IsAlreadyExists(err), err == nil; err != nil {
+	r.mayHaveWorked, r.othersWorked = !apierrors.IsAlreadyExists(err), err == nil
+	if err != nil {
 		r.createErr = brief(err.Error())
 	}
 	l.awaitAnyJob(r)
@@ -98,13 +100,15 @@ func (l *Limiter[K]) createFailed(r *reservation[K], f failure, err error) {
 			s.lastAdmission = s.previousAdmission
 		}
 	}
+	short := noShortage
 	if refusedByQuota(err) {
-		if capped := l.learnQuota(jobQuotaPool, r.name, err.Error()); capped {
-			l.countShortage(r.attempt, overQuota, r.node, false)
-			return
-		}
+		short = l.learnQuota(jobQuotaPool, r.name, err.Error())
 	}
-	l.countFailure(r.attempt, f, l.now)
+	if short == noShortage {
+		l.countFailure(r.attempt, f, l.now)
+	} else {
+		l.countShortage(r.attempt, short, r.node, false)
+	}
 }
 
 // Reserved reports whether a slot is held for a Job of key that the handler has not

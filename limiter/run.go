@@ -65,9 +65,15 @@ func (l *Limiter[K]) setState(to state) {
 // tick applies what is due, and returns when to do so again.
 func (l *Limiter[K]) tick() time.Time {
 	l.lock()
-	defer l.unlock()
-	l.dispatch()
-	l.armed = l.nextDeadline()
+	l.armed = time.Time{}
+	l.unlock()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	select {
+	case <-l.rearm: // what it signals is in armed
+	default:
+	}
 	return l.armed
 }
 

@@ -39,7 +39,8 @@ func (f *sharedFault[K]) count(t tally, n int) {
 		c.message = t.message
 	}
 	f.keys, c.keys = f.keys+n, c.keys+n
-	if f.causes[t.reason] = c; c.keys == 0 {
+	f.causes[t.reason] = c
+	if c.keys == 0 {
 		delete(f.causes, t.reason)
 	}
 }
@@ -59,7 +60,8 @@ func (f *sharedFault[K]) describe() string {
 		f.keys, reason, message)
 }
 
-// endSharedFault takes in a success. a is nil if the Job's key is unknown.
+// endSharedFault takes in a success. a is nil if the Job's key is unknown. If a first try
+// ends a fault whose keys are all parked, none can show the cure before ParkFor is over.
 func (l *Limiter[K]) endSharedFault(a *attempt[K]) {
 	f := &l.shared
 	if f.active() {

@@ -55,7 +55,8 @@ func (l *Limiter[K]) countIn(id poolID, n int) {
 	if id.name == "" && id.kind < podQuotaPool {
 		return
 	}
-	if l.slots.byPool[id] += n; l.slots.byPool[id] == 0 {
+	l.slots.byPool[id] += n
+	if l.slots.byPool[id] == 0 {
 		delete(l.slots.byPool, id)
 	}
 	if l.roomIn(id) < math.MaxInt {
@@ -65,9 +66,11 @@ func (l *Limiter[K]) countIn(id poolID, n int) {
 
 // roomIn is how many more scans a pool's cap allows.
 func (l *Limiter[K]) roomIn(id poolID) int {
-	switch {
-	case id.kind >= podQuotaPool && l.quotas[id] != nil:
-		return l.quotas[id].capacity() - l.slots.byPool[id]
+	switch quota := l.quotas[id]; {
+	case quota != nil && !quota.pausedUntil.IsZero():
+		return 0
+	case quota != nil:
+		return quota.limit - l.slots.byPool[id]
 	case id.kind == nodePool && id.name != "" && l.cfg.MaxPerNode > 0:
 		return l.cfg.MaxPerNode - l.slots.byPool[id]
 	case id.kind == groupPool && id.name != "" && l.cfg.MaxPerGroup > 0:

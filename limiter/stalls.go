@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"time"
 
@@ -29,8 +28,7 @@ type stall struct {
 	// lasted is how long the Job had been stalled when each reason ended.
 	lasted map[Reason]time.Duration
 
-	unhurried bool // see unhurriedAfter
-	named     bool // Surplus names the Job
+	named bool // Surplus names the Job
 	// inSurplus says that Surplus has returned the Job, so its deletion is a giving way.
 	// patience is what it had toward a first try then.
 	inSurplus bool
@@ -41,11 +39,13 @@ type stalls[K comparable] struct {
 	jobs sets.Set[*job[K]] // those that have a stall, hold a slot and have been shown; they are few
 	// learned has, for each reason, twice the longest stall that a Job has started after.
 	learned map[Reason]time.Duration
-	hurried int // unpinned Jobs that have given way for lack of room, since one was unhurried
+	// hurried counts the unpinned Jobs that have given way for lack of room since unhurried was let off.
+	hurried   int
+	unhurried *job[K]
 }
 
 func (j *job[K]) isStalled() bool {
-	return j.stall != nil && !j.stall.since.IsZero() && j.phase == active && j.outcome < complete
+	return j != nil && j.stall != nil && !j.stall.since.IsZero() && j.presence == present && j.phase == active && j.outcome < complete
 }
 
 func (j *job[K]) isPodless() bool {
@@ -65,11 +65,12 @@ func (l *Limiter[K]) reportStall(j *job[K], s lifecycle.Status) {
 	if !st.since.IsZero() && st.lacks != lifecycle.ShortageNodeRoom { // a pinned scan starts by luck, which teaches nothing
 		st.lasted[st.cause.reason] = max(st.lasted[st.cause.reason], l.now.Sub(st.since))
 	}
-	switch st.lacks = s.Lacks; {
+	st.lacks = s.Lacks
+	switch {
 	case stalled:
 		st.since, st.cause = cmp.Or(st.since, l.now), failureOf(j.node, s)
-		if st.lacks == lifecycle.ShortageClusterRoom && l.stalls.hurried >= unhurriedAfter && !l.anyUnhurried() {
-			st.unhurried, l.stalls.hurried = true, 0
+		if st.lacks == lifecycle.ShortageClusterRoom && l.stalls.hurried >= unhurriedAfter && !l.stalls.unhurried.isStalled() {
+			l.stalls.unhurried, l.stalls.hurried = j, 0
 		}
 	case s.Started():
 		j.stall = nil
@@ -81,19 +82,13 @@ func (l *Limiter[K]) reportStall(j *job[K], s lifecycle.Status) {
 	}
 }
 
-func (l *Limiter[K]) anyUnhurried() bool {
-	for j := range l.stalls.jobs {
-		if j.isStalled() && j.stall.unhurried {
-			return true
-		}
-	}
-	return false
-}
-
 // reviewStall must follow every change to j.
 func (l *Limiter[K]) reviewStall(j *job[K]) {
 	if j.stall != nil && j.stall.inSurplus && j.presence >= deleting && j.outcome < complete {
 		j.outcome = gaveWay
+		if j.stall.lacks == lifecycle.ShortageClusterRoom {
+			l.stalls.hurried++
+		}
 	}
 	if j.stall != nil && j.holdsSlot() && (j.presence == present || j.presence == deleting) {
 		l.stalls.jobs.Insert(j)
@@ -114,7 +109,7 @@ func (l *Limiter[K]) patience(j *job[K], toward class) time.Duration {
 		return forever
 	case inFullCluster && toward == pinnedSpare:
 		return sparePatience
-	case inFullCluster && j.stall.unhurried:
+	case inFullCluster && j == l.stalls.unhurried:
 		return forever
 	case toward == firstTry, inFullCluster && toward.tier() == retries:
 		patience := max(l.cfg.GiveWayAfter.Duration, l.stalls.learned[j.stall.cause.reason])
@@ -126,42 +121,21 @@ func (l *Limiter[K]) patience(j *job[K], toward class) time.Duration {
 	return forever
 }
 
-// patienceEnds yields when each stalled Job's patience ends toward each class that has a waiter.
-func (l *Limiter[K]) patienceEnds() iter.Seq2[*job[K], time.Time] {
-	return func(yield func(*job[K], time.Time) bool) {
-		for j := range l.stalls.jobs {
-			for c := range classes {
-				if l.queue.inLine[c] == 0 || !j.isStalled() {
-					continue
-				}
-				if patience := l.patience(j, c); patience != forever && !yield(j, j.stall.since.Add(patience)) {
-					return
-				}
+// checkPatience says whether a Job that is not yet named may have to give way
+// to one of the present waiters, and when that may next become so.
+func (l *Limiter[K]) checkPatience() (pressed bool, next time.Time) {
+	for j := range l.stalls.jobs {
+		for c := range classes {
+			if !j.isStalled() || l.queue.inLine[c] == 0 && j.shortage != overQuota {
+				continue
+			}
+			switch patience := l.patience(j, c); {
+			case l.now.Sub(j.stall.since) >= patience, j.shortage == overQuota:
+				pressed = pressed || !j.stall.named
+			case patience != forever:
+				next = earlier(next, j.stall.since.Add(patience))
 			}
 		}
 	}
-}
-
-// anyStallIsPressed reports whether a Job that is not yet named may have to give way.
-func (l *Limiter[K]) anyStallIsPressed() bool {
-	for j, end := range l.patienceEnds() {
-		if !j.stall.named && l.reached(end) {
-			return true
-		}
-	}
-	for j := range l.stalls.jobs {
-		if !j.stall.named && j.isStalled() && j.shortage == overQuota {
-			return true
-		}
-	}
-	return false
-}
-
-func (l *Limiter[K]) stallDeadline() (next time.Time) {
-	for _, end := range l.patienceEnds() {
-		if !l.reached(end) {
-			next = earlier(next, end)
-		}
-	}
-	return next
+	return pressed, next
 }

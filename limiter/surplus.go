@@ -67,7 +67,8 @@ func (l *Limiter[K]) setBudget(j *job[K], to budget) {
 		return
 	}
 	delete(l.budgets[j.budget], j)
-	if j.budget = to; to != noBudget {
+	j.budget = to
+	if to != noBudget {
 		l.budgets[to].Insert(j)
 	}
 	l.surplusGrew = l.surplusGrew || to == unwantedBudget || to == keptBudget && l.keptOverBudget() > 0
@@ -94,7 +95,8 @@ func (l *Limiter[K]) nameStalledJobs() (named []*job[K]) {
 	)
 	for _, j := range slices.SortedFunc(maps.Keys(l.stalls.jobs), l.compareStalls) {
 		leaving, wasNamed := j.outcome == gaveWay, j.stall.named
-		if j.stall.named = false; !leaving && !j.isStalled() {
+		j.stall.named = false
+		if !leaving && !j.isStalled() {
 			continue
 		}
 		names, before := j.nodeAndGroup().in(j.Namespace), len(served)
@@ -113,7 +115,8 @@ func (l *Limiter[K]) nameStalledJobs() (named []*job[K]) {
 		switch {
 		case leaving:
 		case len(served) > before, j.shortage == overQuota:
-			j.stall.named, named, l.surplusGrew = true, append(named, j), l.surplusGrew || !wasNamed
+			j.stall.named, named = true, append(named, j)
+			l.surplusGrew = l.surplusGrew || !wasNamed
 		default:
 			q.addOffers(names, +1)
 			continue
