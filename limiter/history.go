@@ -214,7 +214,7 @@ func (l *Limiter[K]) setHold(r *record[K], to hold) {
 	l.schedule(r)
 }
 
-func (r *record[K]) deadline(l *Limiter[K]) time.Time {
+func (r *record[K]) Deadline(l *Limiter[K]) time.Time {
 	switch {
 	case r.isHeld():
 		return r.due
@@ -224,8 +224,8 @@ func (r *record[K]) deadline(l *Limiter[K]) time.Time {
 	return r.lastHeard.Add(l.cfg.ParkFor.Duration)
 }
 
-// expire ends a hold, or forgets a key that no longer asks.
-func (r *record[K]) expire(l *Limiter[K]) {
+// Expire ends a hold, or forgets a key that no longer asks.
+func (r *record[K]) Expire(l *Limiter[K]) {
 	if !r.wake && r.hold == notHeld {
 		l.dropRecord(r)
 		return

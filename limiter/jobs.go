@@ -226,7 +226,7 @@ func (l *Limiter[K]) notAfterNow(t time.Time) time.Time {
 	return t
 }
 
-func (j *job[K]) deadline(l *Limiter[K]) time.Time {
+func (j *job[K]) Deadline(l *Limiter[K]) time.Time {
 	switch absent := j.presence == unseen || j.presence == gone; {
 	case absent && j.timer != nil:
 		return j.timer.at
@@ -238,8 +238,8 @@ func (j *job[K]) deadline(l *Limiter[K]) time.Time {
 	return time.Time{}
 }
 
-// expire takes the slot from a dying Job, or forgets an absent one that no reservation waits for.
-func (j *job[K]) expire(l *Limiter[K]) {
+// Expire takes the slot from a dying Job, or forgets an absent one that no reservation waits for.
+func (j *job[K]) Expire(l *Limiter[K]) {
 	switch entry := l.names[j.jobName]; {
 	case entry != nil && entry.job == j:
 		j.phase = dyingTooLong

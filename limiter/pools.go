@@ -75,9 +75,9 @@ func (r rank) precedes(other rank) bool {
 	return cmp.Or(cmp.Compare(other.priority, r.priority), cmp.Compare(r.turn, other.turn), cmp.Compare(r.ticket, other.ticket)) < 0
 }
 
-func (h *poolHeap[K]) before(other *poolHeap[K]) bool { return h.precedes(other.rank) }
-func (b *bucket[K]) before(other *bucket[K]) bool     { return b.precedes(other.rank) }
-func (w *waiter[K]) before(other *waiter[K]) bool     { return w.precedes(other.rank) }
+func (h *poolHeap[K]) Before(other *poolHeap[K]) bool { return h.precedes(other.rank) }
+func (b *bucket[K]) Before(other *bucket[K]) bool     { return b.precedes(other.rank) }
+func (w *waiter[K]) Before(other *waiter[K]) bool     { return w.precedes(other.rank) }
 
 // pools finds the best waiter whose pools all have room, without looking at those
 // that are blocked. Waiters can be many thousands, and every call looks for the best.

@@ -196,7 +196,7 @@ func (l *Limiter[K]) bestIn(c class) *waiter[K] {
 	return nil
 }
 
-func (w *waiter[K]) deadline(l *Limiter[K]) time.Time {
+func (w *waiter[K]) Deadline(l *Limiter[K]) time.Time {
 	at := w.askedAt.Add(l.cfg.WaiterTimeout.Duration)
 	if w.offered {
 		at = earlier(at, w.offeredAt.Add(l.cfg.OfferTimeout.Duration))
@@ -207,8 +207,8 @@ func (w *waiter[K]) deadline(l *Limiter[K]) time.Time {
 	return at
 }
 
-// expire ends an old offer, drops a silent waiter, and marks a retry as overdue.
-func (w *waiter[K]) expire(l *Limiter[K]) {
+// Expire ends an old offer, drops a silent waiter, and marks a retry as overdue.
+func (w *waiter[K]) Expire(l *Limiter[K]) {
 	if w.offered && l.reached(w.offeredAt.Add(l.cfg.OfferTimeout.Duration)) {
 		w.missedOffer = true
 		l.queue.stepOut(w)

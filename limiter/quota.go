@@ -96,10 +96,10 @@ func (l *Limiter[K]) quotaChanged(q *quotaCap[K]) {
 	l.queue.roomChanged(q.pool)
 }
 
-func (q *quotaCap[K]) deadline(*Limiter[K]) time.Time { return earlier(q.pausedUntil, q.raiseAt) }
+func (q *quotaCap[K]) Deadline(*Limiter[K]) time.Time { return earlier(q.pausedUntil, q.raiseAt) }
 
-// expire ends a pause, or tries for more. A cap that could no longer hold a scan back is dropped.
-func (q *quotaCap[K]) expire(l *Limiter[K]) {
+// Expire ends a pause, or tries for more. A cap that could no longer hold a scan back is dropped.
+func (q *quotaCap[K]) Expire(l *Limiter[K]) {
 	q.pausedUntil = time.Time{}
 	if l.reached(q.raiseAt) {
 		users := l.quotaUsers(q.pool, jobName{})

@@ -272,7 +272,7 @@ func (l *Limiter[K]) abandon(r *reservation[K]) {
 	}
 }
 
-func (r *reservation[K]) deadline(l *Limiter[K]) time.Time {
+func (r *reservation[K]) Deadline(l *Limiter[K]) time.Time {
 	switch {
 	case l.confirmedAbsence:
 	case r.entry != nil:
@@ -283,7 +283,7 @@ func (r *reservation[K]) deadline(l *Limiter[K]) time.Time {
 	return time.Time{}
 }
 
-func (r *reservation[K]) expire(l *Limiter[K]) {
+func (r *reservation[K]) Expire(l *Limiter[K]) {
 	if r.entry != nil {
 		l.giveUp(r)
 	} else {
