@@ -130,7 +130,7 @@ func TestReportedTwoMinutesBetweenOneNodesJobAndTheNext(t *testing.T) {
 	require.Equal(t, []time.Duration{0, 2 * time.Minute, 4 * time.Minute, 6 * time.Minute}, s.starts)
 }
 
-// pauseInPrimeTime is the manual's recipe.
+// pauseInPrimeTime is for a host to call before Run, and then once a minute.
 func pauseInPrimeTime(lim *limiter.Limiter[string], cfg limiter.Config, now time.Time) error {
 	cfg.Paused = now.Hour() >= 9 && now.Hour() < 18
 	return lim.SetConfig(cfg)
