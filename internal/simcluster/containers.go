@@ -175,7 +175,8 @@ func (c *controllers) awaitExit(k container, pod *podState, run Run) *corev1.Con
 		c.recordOnce(k.pod, warning(fromKubelet, "Evicted", `Usage of EmptyDir volume "tmp" exceeds the limit "1Mi". `))
 		c.recordOnce(k.pod, k.note(normal(fromKubelet, "Killing", "Stopping container "+k.Name)))
 	}
-	if !(k.init && run.For == 0) && !c.await(k.pod, end.Add(c.Pace.Notice)) {
+	atOnce := k.init && run.For == 0
+	if !atOnce && !c.await(k.pod, end.Add(c.Pace.Notice)) {
 		return nil
 	}
 	if run.Evicted {

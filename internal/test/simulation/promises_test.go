@@ -1,0 +1,330 @@
+//go:build go1.25
+
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/scanjob/scanjob/internal/simcluster"
+	"github.com/scanjob/scanjob/lifecycle"
+	"github.com/scanjob/scanjob/runner"
+)
+
+// A promise is something that the runner must keep to under any faults.
+type promise string
+
+const (
+	withinCaps     promise = "never over a cap"
+	noResultLost   promise = "no result is deleted unread while it could have been stored"
+	onlyWhole      promise = "no scan that was cut short is believed"
+	scannedInTime  promise = "every healthy key is scanned in time once the faults end"
+	nothingLeft    promise = "no Job, pod or Secret is left"
+	backsOff       promise = "no request is repeated without a backoff"
+	noBlameForRoom promise = "no failure is counted without a cause, and lack of room is none"
+	secretsFirst   promise = "a pod's Secrets exist before it does"
+	endIsReported  promise = "Ended hears of each Job before its deletion"
+)
+
+const (
+	// recovery is how long after the faults, or after its parking, a healthy key may go unscanned.
+	recovery = 30 * time.Minute
+	// longestParking is the default of parkFor, with its jitter.
+	longestParking = 75 * time.Minute
+	// tidying is how long the last Job may stay after the last key has been scanned or forgotten.
+	tidying = 15 * time.Minute
+	// collectTimeout is lifecycle's default.
+	collectTimeout = 5 * time.Minute
+	// longestStoreOutage is how long results wait while none can be stored.
+	longestStoreOutage = 12 * collectTimeout
+	// One process may send the same request repeatBurst times at once, and then once in each repeatInterval.
+	repeatBurst, repeatInterval = 20, 4 * time.Second
+)
+
+// A breach is a broken promise. Its key is empty if it is not about one.
+type breach struct {
+	promise     promise
+	key, detail string
+}
+
+// A referee judges what a ledger records. Its methods need the ledger's lock, but for verdict.
+type referee struct {
+	book     *ledger
+	caps     runner.Config
+	byKey    map[string]*target
+	breaches []breach
+
+	// causes counts, by key, the things that the runner may take for a failure.
+	causes   map[string]int
+	marks    map[*attempt]*marks
+	nodes    map[string]bool
+	secrets  map[string]bool
+	repeated map[simcluster.Request]time.Time // when each would have been sent at the allowed rate
+}
+
+// marks are what the referee knows of an attempt.
+type marks struct {
+	blamed   bool // it is among its key's causes
+	outdated bool // its key was forgotten or revised while it was unfinished
+	reported bool // to Ended
+	// Collect was first and last called for it at these times.
+	firstOffer, lastOffer time.Time
+}
+
+func newReferee(l *ledger, w workload) *referee {
+	r := &referee{
+		book: l, caps: w.config, byKey: map[string]*target{}, causes: map[string]int{}, marks: map[*attempt]*marks{},
+		nodes: map[string]bool{}, secrets: map[string]bool{}, repeated: map[simcluster.Request]time.Time{},
+	}
+	for _, t := range w.targets {
+		r.byKey[t.scan.Key] = t
+	}
+	for _, name := range nodeNames {
+		r.nodes[name] = true
+	}
+	l.locked(func() { l.judge = r.judgeChange })
+	return r
+}
+
+// broke records the first breach of each promise.
+func (r *referee) broke(p promise, key, format string, args ...any) {
+	if !slices.ContainsFunc(r.breaches, func(b breach) bool { return b.promise == p }) {
+		r.breaches = append(r.breaches, breach{p, key, fmt.Sprintf(format, args...)})
+		r.book.write(key, "BROKEN: %s: %s", p, fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *referee) verdict() (breaches []breach) {
+	r.book.locked(func() { breaches = slices.Clone(r.breaches) })
+	return breaches
+}
+
+func (r *referee) judgeChange(change simcluster.Change, a *attempt) {
+	switch o := change.Object.(type) {
+	case *corev1.Secret:
+		r.secrets[o.Name] = change.Type != watch.Deleted
+	case *corev1.Node:
+		r.nodes[o.Name] = change.Type != watch.Deleted
+		for a := range r.book.active {
+			if a.node == o.Name && (change.Type == watch.Deleted || len(o.Spec.Taints) > 0) {
+				r.blame(a)
+			}
+		}
+	case *corev1.Pod:
+		if a != nil {
+			r.judgePod(change.Type, o, a)
+		}
+	case *batchv1.Job:
+		if change.Type == watch.Added {
+			r.judgeNewJob(a)
+		} else if change.Type == watch.Deleted {
+			r.judgeDeletion(a)
+		}
+	}
+}
+
+func (r *referee) blame(a *attempt) {
+	if !r.marks[a].blamed {
+		r.marks[a].blamed = true
+		r.causes[a.key]++
+	}
+}
+
+func (r *referee) judgeNewJob(a *attempt) {
+	r.marks[a] = &marks{}
+	target := r.byKey[a.key]
+	if run := target.runOf(a.number); run.Stall != "" && run.Stall != lifecycle.ReasonImagePullFailed || a.pinned && !r.nodes[a.node] {
+		r.blame(a)
+	}
+	var onNode, inGroup int
+	for other := range r.book.active {
+		if a.pinned && other.pinned && other.node == a.node {
+			onNode++
+		}
+		if group := target.scan.Group; group != "" && r.byKey[other.key].scan.Group == group {
+			inGroup++
+		}
+	}
+	caps := r.caps.Limiter
+	if len(r.book.active) > caps.Max || caps.MaxPerNode > 0 && onNode > caps.MaxPerNode || caps.MaxPerGroup > 0 && inGroup > caps.MaxPerGroup {
+		r.broke(withinCaps, "", "%d Jobs are unfinished with that of %s, %d on its node and %d in its group", len(r.book.active), a.key, onNode, inGroup)
+	}
+}
+
+func (r *referee) judgePod(how watch.EventType, pod *corev1.Pod, a *attempt) {
+	for _, secret := range pod.Spec.ImagePullSecrets {
+		if how == watch.Added && !r.secrets[secret.Name] {
+			r.broke(secretsFirst, a.key, "the pod of Job %d needs Secret %s", a.number, secret.Name)
+		}
+	}
+	refused := unschedulable(pod)
+	goesBadly := pod.Spec.NodeName != "" && (a.run.ExitCode != 0 || a.run.Evicted || a.run.Stall != "" || a.run.Containers != nil)
+	if goesBadly || refused != "" && !strings.Contains(refused, "Insufficient") {
+		r.blame(a)
+	}
+}
+
+func (r *referee) judgeDeletion(a *attempt) {
+	m := r.marks[a]
+	if !m.reported {
+		r.broke(endIsReported, a.key, "Job %d is deleted", a.number)
+	}
+	if !a.hasResult || a.stored || m.outdated || r.byKey[a.key].nature == unstorable {
+		return
+	}
+	if m.firstOffer.IsZero() {
+		r.broke(noResultLost, a.key, "Job %d was never given to Collect", a.number)
+		return
+	}
+	if offered := time.Since(m.firstOffer); offered < collectTimeout-time.Minute {
+		r.broke(noResultLost, a.key, "Job %d was given up %s after the first call of Collect", a.number, offered)
+		return
+	}
+	// A result that fails alone, or while another is stored, looks like one that can never be stored.
+	failingToo := false
+	for other, o := range r.marks {
+		if other.stored && r.book.results[other.key].at.After(m.firstOffer) {
+			return
+		}
+		failingToo = failingToo || other != a && !other.stored && !other.deleted && !o.firstOffer.IsZero() && o.lastOffer.After(o.firstOffer)
+	}
+	if failingToo {
+		r.broke(noResultLost, a.key, "Job %d was given up while the store was down for all", a.number)
+	}
+}
+
+// outdate says that the host no longer wants what the unfinished Job of key would give.
+func (r *referee) outdate(key string) {
+	for a, m := range r.marks {
+		m.outdated = m.outdated || a.key == key && m.firstOffer.IsZero()
+	}
+}
+
+func (r *referee) noteCollecting(result runner.Result) {
+	a := r.book.attempts[result.Job.UID]
+	m := r.marks[a]
+	if m.firstOffer.IsZero() {
+		m.firstOffer = time.Now()
+	}
+	m.lastOffer = time.Now()
+}
+
+func (r *referee) noteEnded(ended runner.Attempt) {
+	a := r.book.attempts[ended.Job.UID]
+	r.marks[a].reported = true
+	r.book.write(a.key, "Ended: Job %d, %s, %s", a.number, ended.Outcome, ended.Status.Reason)
+}
+
+func (r *referee) judgeOutput(result runner.Result, output string) {
+	a := r.book.attempts[result.Job.UID]
+	rightlyPartial := !result.Whole && a.run.Containers != nil && len(result.Outputs) == 1
+	if !rightlyPartial && !(result.Whole && a.hasResult) || result.Key != a.key || output != reportOn(a.key) {
+		r.broke(onlyWhole, a.key, "Collect got %q for %s from Job %d, which has a result: %t", output, result.Key, a.number, a.hasResult)
+	}
+}
+
+func (r *referee) judgeState(s runner.State) {
+	r.book.write(s.Key, "state: %s %s, %d failures", s.Stage, s.Reason, s.Failures)
+	causes := r.causes[s.Key]
+	for a, m := range r.marks {
+		if a.key == s.Key && !m.firstOffer.IsZero() && !a.stored {
+			causes++
+		}
+	}
+	if s.Failures > causes {
+		r.broke(noBlameForRoom, s.Key, "%d failures are counted for %d causes: %s", s.Failures, causes, s.Message)
+	}
+}
+
+func (r *referee) judgeRequest(request simcluster.Request) {
+	if request.Namespace == "apps" { // the host's own
+		return
+	}
+	key := r.keyOf(request)
+	request.Object = nil
+	allowed := r.repeated[request]
+	if allowed.Before(time.Now()) {
+		allowed = time.Now()
+	}
+	r.repeated[request] = allowed.Add(repeatInterval)
+	if time.Until(allowed) > repeatBurst*repeatInterval {
+		r.broke(backsOff, key, "%s %s%s", request, request.Name, request.Selector)
+	}
+}
+
+// noteFaultyRequest counts a fault in making a Job or its Secrets among the causes of failure.
+func (r *referee) noteFaultyRequest(request simcluster.Request) {
+	if request.Verb == "create" || request.Verb == "patch" {
+		r.causes[r.keyOf(request)]++
+	}
+}
+
+func (r *referee) noteFailedRequest(request simcluster.Request, err error) {
+	if key := r.keyOf(request); key != "" {
+		r.book.write(key, "%s fails: %.120s", request, err)
+	}
+}
+
+// keyOf returns the key that a request is about, or "".
+func (r *referee) keyOf(request simcluster.Request) string {
+	switch o := request.Object.(type) {
+	case *batchv1.Job:
+		return o.Annotations[keyAnnotation]
+	case *corev1.Secret:
+		return o.StringData["token"] + string(o.Data["token"])
+	}
+	for a := range r.marks {
+		if strings.Contains(request.Name+request.Selector, a.job.Name) || strings.Contains(request.Selector, string(a.job.UID)) {
+			return a.key
+		}
+	}
+	return ""
+}
+
+// awaitHealthyKeys waits until each has a result for its revision. One that the faults have parked gets its time after that.
+func (t *trial) awaitHealthyKeys() {
+	deadline := time.Now().Add(recovery)
+	for _, target := range t.targets {
+		key := target.scan.Key
+		scanned := func() bool { return t.resultOf(key).revision == target.scan.Revision }
+		if !target.nature.healthy() || t.waitFor(time.Until(deadline), scanned) {
+			continue
+		}
+		state := t.process.State(key)
+		if state.Stage == runner.GivenUp && t.waitFor(min(time.Until(state.Due), longestParking)+recovery, scanned) {
+			continue
+		}
+		t.locked(func() { t.broke(scannedInTime, key, "it was %s %s: %s", state.Stage, state.Reason, state.Message) })
+	}
+}
+
+func (t *trial) awaitTidyCluster() {
+	left := func() (names []string) {
+		for _, job := range simcluster.List[*batchv1.Job](t.Cluster) {
+			names = append(names, "Job "+job.Name)
+		}
+		for _, secret := range simcluster.List[*corev1.Secret](t.Cluster) {
+			names = append(names, "Secret "+secret.Name)
+		}
+		for _, pod := range simcluster.List[*corev1.Pod](t.Cluster) {
+			names = append(names, "pod "+pod.Name)
+		}
+		return names
+	}
+	limit := tidying
+	if t.has(unstorable) {
+		limit += longestStoreOutage // if only such results are left, they look like one
+	}
+	if !t.waitFor(limit, func() bool { return t.tally().Left == 0 && len(left()) == 0 && !t.process.Summary().UnderWay }) {
+		names, summary := left(), t.process.Summary()
+		t.locked(func() {
+			t.broke(nothingLeft, "", "%v; work is under way: %t, %v", names, summary.UnderWay, summary.Stages)
+		})
+	}
+}
