@@ -115,10 +115,12 @@ func (l *loop) publishNoRoom(e *entry) bool {
 	switch {
 	case e.room != nil && e.room.turn != nil:
 		state.Message = e.room.turn.message
-	case e.place.spare:
-		state.Message = e.setbacks.noRoomMessage
-	default:
+	case !e.place.spare:
 		return false
+	case e.place.node != "": // it has just passed its turn on, and its next plan gives its state
+		return true
+	default:
+		state.Message = e.setbacks.noRoomMessage
 	}
 	if e.state.isShortage() && e.state.Stage == Waiting {
 		state.Message = e.state.Message
