@@ -42,12 +42,12 @@ func nextPhase(current phase, s situation, now time.Time) phase {
 	switch {
 	case current == deleted:
 		return deleted
+	case s.outcome != "" && !s.proven:
+		return confirming
 	case s.needsSetUp:
 		return settingUp
 	case s.outcome == "":
 		return running
-	case !s.proven:
-		return confirming
 	case s.status.Action == lifecycle.Collect:
 		return collecting
 	case s.reported != s.outcome, now.Before(s.hooksDeadline):
