@@ -44,9 +44,11 @@ func (l *loop) watch() (*cluster, error) {
 		inform.Start(l.ctx, group, jobs, l.slimJob, l.jobChanged)
 		pods := coreinformers.NewFilteredPodInformer(l.client, namespace, inform.NoResync, podIndex(), podFilter)
 		c.pods = append(c.pods, inform.Start(l.ctx, group, pods, slimPod, l.podChanged))
-		if err := inform.CheckRights(l.ctx, who, core.Events(namespace), "events", namespace); err != nil {
+		if err := inform.CheckRights(l.ctx, who, core.Events(namespace), "events", namespace); apierrors.IsForbidden(err) {
 			noEvents = cmp.Or(noEvents, err)
 			continue
+		} else if err != nil {
+			return nil, err
 		}
 		events := coreinformers.NewEventInformer(l.client, namespace, inform.NoResync, eventIndex())
 		c.events = append(c.events, inform.Start(l.ctx, group, events, slimEvent, l.eventChanged))
