@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -54,23 +53,41 @@ func (k *kind) newList() runtime.Object {
 // part returns the Spec or the Status of o. It is not valid if o has none.
 func part(o Object, name string) reflect.Value { return reflect.ValueOf(o).Elem().FieldByName(name) }
 
-// fieldsOf returns what a field selector may ask of o.
-func fieldsOf(o Object) fields.Set {
-	set := fields.Set{"metadata.name": o.GetName(), "metadata.namespace": o.GetNamespace()}
-	switch o := o.(type) {
-	case *corev1.Pod:
-		set["spec.nodeName"], set["status.phase"] = o.Spec.NodeName, string(o.Status.Phase)
-		set["spec.restartPolicy"], set["spec.serviceAccountName"] = string(o.Spec.RestartPolicy), o.Spec.ServiceAccountName
-	case *corev1.Event:
-		about := &o.InvolvedObject
-		set["reason"], set["type"], set["source"] = o.Reason, o.Type, o.Source.Component
-		set["involvedObject.kind"], set["involvedObject.apiVersion"] = about.Kind, about.APIVersion
-		set["involvedObject.namespace"], set["involvedObject.name"] = about.Namespace, about.Name
-		set["involvedObject.uid"], set["involvedObject.fieldPath"] = string(about.UID), about.FieldPath
-	case *corev1.Secret:
-		set["type"] = string(o.Type)
-	case *corev1.Namespace:
-		set["status.phase"] = string(o.Status.Phase)
+// A selectable reads one field of an object.
+type selectable func(Object) string
+
+func fieldOf[T Object](read func(T) string) selectable {
+	return func(o Object) string { return read(o.(T)) }
+}
+
+// selectables has, by kind, what a field selector may ask for. Those of "" are for all kinds.
+var selectables = map[string]map[string]selectable{
+	"": {"metadata.name": Object.GetName, "metadata.namespace": Object.GetNamespace},
+	"Pod": {
+		"spec.nodeName":           fieldOf(func(p *corev1.Pod) string { return p.Spec.NodeName }),
+		"spec.restartPolicy":      fieldOf(func(p *corev1.Pod) string { return string(p.Spec.RestartPolicy) }),
+		"spec.serviceAccountName": fieldOf(func(p *corev1.Pod) string { return p.Spec.ServiceAccountName }),
+		"status.phase":            fieldOf(func(p *corev1.Pod) string { return string(p.Status.Phase) }),
+	},
+	"Event": {
+		"reason":                    fieldOf(func(e *corev1.Event) string { return e.Reason }),
+		"type":                      fieldOf(func(e *corev1.Event) string { return e.Type }),
+		"source":                    fieldOf(func(e *corev1.Event) string { return e.Source.Component }),
+		"involvedObject.apiVersion": fieldOf(func(e *corev1.Event) string { return e.InvolvedObject.APIVersion }),
+		"involvedObject.kind":       fieldOf(func(e *corev1.Event) string { return e.InvolvedObject.Kind }),
+		"involvedObject.namespace":  fieldOf(func(e *corev1.Event) string { return e.InvolvedObject.Namespace }),
+		"involvedObject.name":       fieldOf(func(e *corev1.Event) string { return e.InvolvedObject.Name }),
+		"involvedObject.uid":        fieldOf(func(e *corev1.Event) string { return string(e.InvolvedObject.UID) }),
+		"involvedObject.fieldPath":  fieldOf(func(e *corev1.Event) string { return e.InvolvedObject.FieldPath }),
+	},
+	"Secret":    {"type": fieldOf(func(s *corev1.Secret) string { return string(s.Type) })},
+	"Namespace": {"status.phase": fieldOf(func(n *corev1.Namespace) string { return string(n.Status.Phase) })},
+}
+
+// selectable is nil for a field that no selector may ask for.
+func (k *kind) selectable(field string) selectable {
+	if read := selectables[k.Kind][field]; read != nil && k.Group == corev1.GroupName {
+		return read
 	}
-	return set
+	return selectables[""][field]
 }

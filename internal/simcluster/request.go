@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
@@ -43,7 +44,7 @@ type request struct {
 	subresource string
 	query       url.Values
 	byLabel     labels.Selector
-	byField     fields.Selector
+	byField     []func(Object) bool
 	body        []byte
 	contentType string
 	format      runtime.SerializerInfo // of the answer
@@ -98,13 +99,16 @@ func (r *request) parseSelectors() (err error) {
 	if r.byLabel, err = labels.Parse(byLabel); err != nil {
 		return err
 	}
-	if r.byField, err = fields.ParseSelector(byField); err != nil {
+	selector, err := fields.ParseSelector(byField)
+	if err != nil {
 		return err
 	}
-	for _, requirement := range r.byField.Requirements() {
-		if !fieldsOf(r.kind.newObject()).Has(requirement.Field) {
-			return errors.New("field label not supported: " + requirement.Field)
+	for _, wanted := range selector.Requirements() {
+		read := r.kind.selectable(wanted.Field)
+		if read == nil {
+			return errors.New("field label not supported: " + wanted.Field)
 		}
+		r.byField = append(r.byField, func(o Object) bool { return (read(o) == wanted.Value) != (wanted.Operator == selection.NotEquals) })
 	}
 	return nil
 }
@@ -134,8 +138,12 @@ func (r *request) readBody(body io.Reader) (err error) {
 }
 
 func (r *request) selected(o Object) bool {
-	return (r.Namespace == "" || o.GetNamespace() == r.Namespace) && r.byLabel.Matches(labels.Set(o.GetLabels())) &&
-		(r.byField.Empty() || r.byField.Matches(fieldsOf(o)))
+	for _, matches := range r.byField {
+		if !matches(o) {
+			return false
+		}
+	}
+	return (r.Namespace == "" || o.GetNamespace() == r.Namespace) && r.byLabel.Matches(labels.Set(o.GetLabels()))
 }
 
 func decodeInto(data []byte, o runtime.Object) error {
