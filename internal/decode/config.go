@@ -90,7 +90,12 @@ func (d *decoder) soleDocument(text []byte) (*yaml.Node, error) {
 	if jsonErr := CheckJSON(text); jsonErr == nil {
 		err = newJSONParser(bytes.NewReader(text), nil).documents(keep)
 	} else {
-		err = yamlDocuments(text, jsonErr, d.aliases, keep)
+		err = yamlDocuments(text, jsonErr, d.aliases, func(n *yaml.Node) error {
+			if n.Kind == yaml.MappingNode && len(n.Content) == 0 { // "{}" between markers is an empty document too
+				return nil
+			}
+			return keep(n)
+		})
 	}
 	return root, err
 }
