@@ -17,7 +17,8 @@ func (o *operator) collect(ctx context.Context, result runner.Result) error {
 	k := parseKey(result.Key)
 	err := o.storeResult(ctx, k, result)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, runner.ErrUnusable) { // an unusable one is reported as a failed scan
-		o.log.Warn("cannot store a result, and will try again", "target", o.title(k), "error", err)
+		t, _ := o.target(k)
+		o.log.Warn("cannot store a result, and will try again", "target", k.title(t.reference), "error", err)
 	}
 	return err
 }
@@ -31,30 +32,32 @@ func (o *operator) storeResult(ctx context.Context, k key, result runner.Result)
 	if len(record.Images) > 0 {
 		reference = record.Images[0].Name
 	}
-	containers := result.Job.Spec.Template.Spec.Containers
-	packed := slices.IndexFunc(containers, isPacked)
+	packed := slices.IndexFunc(result.Outputs, func(output runner.Output) bool { return jobspec.IsPacked(result.Job, output.Container) })
+	otherScanner := result.Revision != o.cfg.scanner(k).revision
+	if otherScanner && (o.dir != nil || packed >= 0) {
+		o.log.Info("dropped the result of a Job that was made with another scanner or --output-dir setting", "target", k.title(reference))
+		return nil
+	}
 
 	var fields map[string]string
 	name := result.Job.Name
 	switch {
-	case o.results.dir == nil && packed < 0:
+	case o.dir == nil:
 		fields, err = readReport(ctx, result.Outputs[0])
-	case o.results.dir != nil && packed >= 0 && result.Revision == o.cfg.scanner(k).revision:
-		err = o.results.dir.write(k, reference, func(w io.Writer) error { return unpackOutput(ctx, w, result, containers[packed].Name) })
-		name, fields = outputRecordName(k), map[string]string{"file": o.results.dir.find(k).name, "node": result.Status.Node}
+	case packed < 0:
+		err = fmt.Errorf("%w: the scanner's container has no result: %s", runner.ErrUnusable, result.Status.Message)
 	default:
-		o.log.Info("dropped the result of a Job that was made with another scanner or --output-dir setting", "target", k.title(reference))
-		return nil
+		err = o.dir.write(k, reference, func(w io.Writer) error { return copyOutput(ctx, w, result.Outputs[packed]) })
+		name, fields = outputRecordName(k), map[string]string{"file": o.dir.find(k).name, "node": result.Status.Node}
 	}
 	if err != nil {
 		return err
 	}
-	fields["image"], fields["scanned"] = reference, time.Now().UTC().Format(time.RFC3339)
-	fields["workloads"], _ = o.inventory.workloads(k)
+	t, _ := o.target(k)
+	fields["image"], fields["scanned"], fields["workloads"] = reference, timestamp(time.Now()), t.workloads
 	if err := o.results.save(ctx, k, name, fields); err != nil {
 		return err
 	}
-	o.resultChanged(k)
 	log := o.log.With("target", k.title(reference))
 	for _, field := range []string{"node", "os", "packages", "file"} {
 		if fields[field] != "" {
@@ -62,6 +65,9 @@ func (o *operator) storeResult(ctx context.Context, k key, result runner.Result)
 		}
 	}
 	log.Info("scanned")
+	if otherScanner {
+		return o.resubmit(k) // its report stays good
+	}
 	return nil
 }
 
@@ -78,15 +84,20 @@ func readReport(ctx context.Context, output runner.Output) (map[string]string, e
 	return parseReport(string(text))
 }
 
-func unpackOutput(ctx context.Context, w io.Writer, result runner.Result, container string) error {
-	i := slices.IndexFunc(result.Outputs, func(output runner.Output) bool { return output.Container == container })
-	if i < 0 {
-		return fmt.Errorf("%w: container %s has no result: %s", runner.ErrUnusable, container, result.Status.Message)
-	}
-	log, err := result.Outputs[i].Open(ctx)
+// copyOutput unpacks a log. The runner does so only where the config's packImage had it pack.
+func copyOutput(ctx context.Context, w io.Writer, output runner.Output) error {
+	log, err := output.Open(ctx)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	return unpack(w, log, maxOutput)
+	report := io.Reader(log)
+	if !output.Packed {
+		report = jobspec.Unpack(log)
+	}
+	_, err = io.Copy(w, report)
+	if errors.Is(err, jobspec.ErrDamaged) {
+		return fmt.Errorf("%w: %w", runner.ErrUnusable, err)
+	}
+	return err
 }

@@ -4,16 +4,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/scanjob/scanjob/jobspec"
 	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/limiter"
 	"github.com/scanjob/scanjob/placement"
+	"github.com/scanjob/scanjob/runner"
+	"github.com/scanjob/scanjob/runner/discover"
 )
 
 const operatorName = "scanjob-operator"
@@ -23,11 +29,13 @@ func ownLabels() labels.Set { return labels.Set{"app.kubernetes.io/managed-by": 
 
 type config struct {
 	// From flags.
-	namespace, outputDir        string
-	mode                        placement.Mode
-	selector                    labels.Selector
-	scanImages, scanNodes, once bool
-	rescanEvery, pruneAfter     time.Duration
+	namespace, outputDir    string
+	mode                    placement.Mode
+	selector                labels.Selector
+	busybox                 busybox
+	scanImages, scanNodes   bool
+	once, copyPullSecrets   bool
+	rescanEvery, pruneAfter time.Duration
 
 	// From the sections of the config file.
 	images, nodes scanner
@@ -54,9 +62,51 @@ func (c *config) scans(k key) bool {
 	return k.kind == kindImage && c.scanImages || k.kind == kindNode && c.scanNodes
 }
 
+// discovery has a config for each kind in --scan. No scan's pod is a target, whoever made it.
+func (c *config) discovery() (configs []discover.Config) {
+	if c.scanImages {
+		noScan := metav1.LabelSelectorRequirement{Key: jobspec.LabelScanner, Operator: metav1.LabelSelectorOpDoesNotExist}
+		configs = append(configs, discover.Config{Mode: c.mode, Selector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{noScan}}})
+	}
+	if c.scanNodes {
+		configs = append(configs, discover.Config{Mode: placement.OnNode})
+	}
+	return configs
+}
+
+// selects applies --selector. The pods that it leaves out are still watched, since their images have not gone.
+func (c *config) selects(pod *corev1.Pod) bool { return c.selector.Matches(labels.Set(pod.Labels)) }
+
+// read takes the sections of a config file.
+func (c *config) read(name string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	var sections struct {
+		Images    jobspec.Config   `json:"images"`
+		Nodes     jobspec.Config   `json:"nodes"`
+		Lifecycle lifecycle.Config `json:"lifecycle"`
+		Limiter   limiter.Config   `json:"limiter"`
+	}
+	if err := runner.ReadConfig(file, &sections); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	c.images.Config, c.nodes.Config, c.lifecycle, c.limiter = sections.Images, sections.Nodes, sections.Lifecycle, sections.Limiter
+	within := func(section string, err error) error {
+		if err == nil {
+			return nil
+		}
+		return fmt.Errorf("%s: within section %s: %w", name, section, err)
+	}
+	return errors.Join(within("images", c.images.Validate()), within("nodes", c.nodes.Validate()),
+		within("lifecycle", c.lifecycle.Validate()), within("limiter", c.limiter.Validate()))
+}
+
 // complete adds the built-in scanner to each section that has none, and ties
 // the Jobs to the operator's namespace and labels.
-func (c *config) complete(busyboxImage string) error {
+func (c *config) complete() error {
 	if c.limiter.Selector != nil || len(c.limiter.Namespaces) > 0 {
 		return errors.New("leave out limiter.selector and limiter.namespaces: the operator counts exactly its own Jobs")
 	}
@@ -64,18 +114,18 @@ func (c *config) complete(busyboxImage string) error {
 		if c.mode == placement.Anywhere {
 			return errors.New("--mode Anywhere needs a scanner that reads a registry: set images.perImage in the config")
 		}
-		addImageScanner(&c.images.Config, busyboxImage)
+		c.busybox.addImageScanner(&c.images.Config)
 	}
 	if len(c.nodes.Template.Spec.Containers) == 0 {
-		addNodeScanner(&c.nodes.Config, busyboxImage)
+		c.busybox.addNodeScanner(&c.nodes.Config)
 	}
-	if err := c.completeScanner(&c.images, c.mode, c.scanImages, busyboxImage); err != nil {
+	if err := c.completeScanner(&c.images, c.mode, c.scanImages); err != nil {
 		return err
 	}
-	return c.completeScanner(&c.nodes, placement.OnNode, c.scanNodes, busyboxImage)
+	return c.completeScanner(&c.nodes, placement.OnNode, c.scanNodes)
 }
 
-func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool, busyboxImage string) error {
+func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool) error {
 	if s.Namespace != "" && s.Namespace != c.namespace {
 		return fmt.Errorf("the config has namespace %s, but Jobs go in the operator's own, %s: use -n", s.Namespace, c.namespace)
 	}
@@ -84,7 +134,7 @@ func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool, bus
 	if c.outputDir != "" && used {
 		container, err := c.scanContainer(&s.Config, mode)
 		if err == nil {
-			err = packOutput(&s.Config, container, busyboxImage)
+			err = c.busybox.pack(&s.Template.Spec, container)
 		}
 		if err != nil {
 			return fmt.Errorf("the scanner for %s: %w", mode, err)
@@ -95,7 +145,8 @@ func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool, bus
 		return fmt.Errorf("the scanner for %s: %w", mode, err)
 	}
 	text, err := json.Marshal(s.Config)
-	s.revision = hash(string(mode), string(text))
+	// Jobs that were made with the short form of the default's name are the same scanner.
+	s.revision = hash(string(mode), strings.ReplaceAll(string(text), defaultBusybox, path.Base(defaultBusybox)))
 	return err
 }
 

@@ -54,7 +54,6 @@ func TestEachSectionGoesToItsPackage(t *testing.T) {
 	}
 }
 
-// plan and doctor read the operator's file with the library's internal decoder, which the operator may not import.
 func TestPlanAndDoctorReadTheSameFiles(t *testing.T) {
 	const block = "limiter:\n  max: 3\nnodes:\n  annotations:\n    note: |\n      one\n\n       \ttwo # three\n"
 	indented := func(indent string) string { return indent + strings.ReplaceAll(block, "\n", "\n"+indent) }
@@ -77,8 +76,10 @@ func TestPlanAndDoctorReadTheSameFiles(t *testing.T) {
 		"unmarked UTF-16":           {file: utf16(unicode.LittleEndian, unicode.IgnoreBOM)},
 		"unmarked big-endian":       {file: utf16(unicode.BigEndian, unicode.IgnoreBOM)},
 		"JSON escapes":              {file: `{"nodes": {"annotations": {"note": "\ud83d\ude00 \/"}}, "images": null}`},
+		"empty documents":           {file: "{}\n---\nlimiter: {max: 3}\n---\n{}\n"},
 		"a merge at the top":        {file: "<<: {limiter: {max: 3}}\nnodes: {}"},
 		"empty values":              {file: "{limiter: , nodes: '', images: ~, lifecycle: {keepFailed: }}"},
+		"a platform in capitals":    {file: "images: {placement: {os: Linux, architectures: [AMD64]}}"},
 		"bare words and numbers":    {file: "nodes: {labels: {a: no, b: 010, c: 1e3, d: }}"},
 		"a section in two cases":    {file: "limiter: {}\nLimiter: {}", refused: true},
 		"a field twice":             {file: "limiter: {max: 1, max: 2}", refused: true},
@@ -111,27 +112,28 @@ func TestMistakesAreNamed(t *testing.T) {
 		bomb += fmt.Sprintf("  a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
 	}
 	for want, c := range map[string]struct{ file, args string }{
-		`section "limitter" is unknown`:        {file: "limitter: {}"},
-		"within section limiter: max":          {file: "limiter: {max: -1}"},
-		"already defined":                      {file: "limiter: {}\nlimiter: {}"},
-		`section "limiter" is already defined`: {file: `{"limiter": {}, "limiter": {}}`},
-		"counts exactly its own":               {file: "limiter: {namespaces: [other]}"},
-		"second document":                      {file: "limiter: {}\n---\nnodes: {}"},
-		"over the size limit of 4 MiB":         {file: strings.Repeat("#\n", maxConfigSize/2+1)},
-		"aliases":                              {file: bomb + "nodes: {template: {spec: {containers: [{args: *a20}]}}}"},
-		"within section nodes":                 {file: "images: &self {labels: *self}\nnodes: *self"},
-		"Jobs go in the operator's own":        {file: "images: {namespace: other}"},
-		"perImage.command":                     {file: "images: {perImage: {name: scan}}"},
-		"needs the scanner's command":          {file: "images: {perImage: {image: scan}}", args: "--mode Anywhere --output-dir out"},
-		"has 2 scan containers":                {file: "nodes: {template: {spec: {containers: [{name: a, image: a}, {name: b, image: b}]}}}", args: "--output-dir out"},
-		"set images.perImage":                  {args: "--mode anywhere"},
-		`--mode "OnNode"`:                      {args: "--mode OnNode"},
-		`--scan "pods"`:                        {args: "--scan nodes,pods"},
-		"--selector":                           {args: "-l =="},
-		"--timeout goes with --once":           {args: "--timeout 1m"},
-		"--prune-after must not be negative":   {args: "--prune-after -1h"},
-		"--output-dir must not be empty":       {args: "--output-dir="},
-		`unexpected argument "config.yaml"`:    {args: "config.yaml"},
+		"limitter: unknown key":                                {file: "limitter: {}"},
+		"within section limiter: max":                          {file: "limiter: {max: -1}"},
+		`the key is given twice, first as "limiter" on line 1`: {file: "limiter: {}\nlimiter: {}"},
+		"the key is given twice":                               {file: `{"limiter": {}, "limiter": {}}`},
+		"counts exactly its own":                               {file: "limiter: {namespaces: [other]}"},
+		"second document":                                      {file: "limiter: {}\n---\nnodes: {}"},
+		"over the size limit of 4 MiB":                         {file: strings.Repeat("#\n", 2<<20+1)},
+		"aliases":                                              {file: bomb + "nodes: {template: {spec: {containers: [{args: *a20}]}}}"},
+		"refers to itself":                                     {file: "images: &self {labels: *self}\nnodes: *self"},
+		"Jobs go in the operator's own":                        {file: "images: {namespace: other}"},
+		"perImage.command":                                     {file: "images: {perImage: {name: scan}}"},
+		"needs the scanner's command":                          {file: "images: {perImage: {image: scan}}", args: "--mode Anywhere --output-dir out"},
+		"has 2 scan containers":                                {file: "nodes: {template: {spec: {containers: [{name: a, image: a}, {name: b, image: b}]}}}", args: "--output-dir out"},
+		"set images.perImage":                                  {args: "--mode anywhere"},
+		`--mode "OnNode"`:                                      {args: "--mode OnNode"},
+		`--scan "pods"`:                                        {args: "--scan nodes,pods"},
+		"--selector":                                           {args: "-l =="},
+		"--run-as-user must":                                   {args: "--run-as-user 0"},
+		"--timeout goes with --once":                           {args: "--timeout 1m"},
+		"--prune-after must not be negative":                   {args: "--prune-after -1h"},
+		"--output-dir must not be empty":                       {args: "--output-dir="},
+		`unexpected argument "config.yaml"`:                    {args: "config.yaml"},
 	} {
 		t.Run(want, func(t *testing.T) {
 			_, err := load(t, c.file, strings.Fields(c.args)...)
@@ -188,4 +190,42 @@ func TestTheRevisionFollowsTheScannerAlone(t *testing.T) {
 	assert.Equal(t, revision(""), revision("limiter: {max: 1}", "--once"))
 	assert.NotEqual(t, revision(""), revision("", "--scanner-image", "other"))
 	assert.NotEqual(t, revision(""), revision("", "--output-dir", "out"))
+}
+
+// A Job of another revision is replaced, and its packed output dropped. These are from commit 8d951c2.
+func TestRevisionsStayAsReleased(t *testing.T) {
+	const own = `
+images: {perImage: {image: scanner, command: [scan]}, placement: {os: Linux, architectures: [AMD64]}}
+nodes: {template: {spec: {containers: [{name: scan, image: a, command: [a]}, {name: proxy, image: b}]}}}
+lifecycle: {sidecars: [proxy]}`
+	for name, c := range map[string]struct{ file, args, images, nodes string }{
+		"built in":         {"", "", "46a22a2fcde81e3221e82a411fc53764", "c28bbcbb52f81f33f068ccf94ff13da9"},
+		"built in, packed": {"", "--output-dir out", "b177cbed4f48a91e4afe936b8e4975b0", "b2e57ea6d925de8bb49d51ad323b5899"},
+		"its own, packed":  {own, "--mode Anywhere --output-dir out", "9039f93f1dff044709162a06f9915951", "73973ee1682a11bb657eedd0ca634a3a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cfg, err := load(t, c.file, strings.Fields(c.args)...)
+			require.NoError(t, err)
+			assert.Equal(t, []string{c.images, c.nodes}, []string{cfg.images.revision, cfg.nodes.revision})
+		})
+	}
+}
+
+func TestTheRegistryConfigNeedsNoImageVolume(t *testing.T) {
+	cfg, err := load(t, read(t, "syft-registry.yaml"), "--mode", "Anywhere", "--output-dir", "out")
+	require.NoError(t, err)
+	nodes := []*corev1.Node{pt.Node("a", pt.Versions("v1.29.4", "containerd://1.6.20"))}
+	job, d, err := jobspec.Plan(placement.ByImage(cfg.mode, []*corev1.Pod{pt.Pod("shop", "web", "a", "example.com/web:1")}, nodes)[0], nodes, cfg.images.Config)
+	require.NoError(t, err)
+	require.Equal(t, placement.Place, d.Outcome, d.Message)
+	assert.Contains(t, job.Spec.Template.Spec.Containers[0].Image, "docker.io/anchore/syft")
+}
+
+func TestTheUserCanBeLeftToTheCluster(t *testing.T) {
+	cfg, err := load(t, "", "--run-as-user=-1", "--output-dir", "out")
+	require.NoError(t, err)
+	text, err := yaml.Marshal([]jobspec.Config{cfg.images.Config, cfg.nodes.Config})
+	require.NoError(t, err)
+	assert.NotRegexp(t, "runAs(User|Group)", string(text))
+	assert.Contains(t, string(text), "runAsNonRoot: true")
 }

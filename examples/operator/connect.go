@@ -8,10 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/utils/ptr"
 )
 
 type cluster struct {
@@ -47,20 +49,49 @@ func connect(ctx context.Context, opts options) (cluster, *config, error) {
 	if err != nil {
 		return cluster{}, cfg, err
 	}
-	return c, cfg, checkAccess(ctx, c.client, cfg.namespace)
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if err := checkAccess(ctx, c.client, cfg.namespace); err != nil {
+		return c, cfg, err
+	}
+	return c, cfg, usePriorityClass(ctx, c.client, cfg)
 }
 
 // checkAccess fails at once on what informers would retry for ever: a cluster
 // that does not answer, a missing namespace or missing rights.
 func checkAccess(ctx context.Context, client kubernetes.Interface, namespace string) error {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
 	if _, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}
 	if _, err := client.CoreV1().ConfigMaps(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
 		return fmt.Errorf("results cannot be stored in namespace %s: %w", namespace, err)
+	}
+	if _, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+		return fmt.Errorf("results cannot be read in namespace %s: %w", namespace, err)
+	}
+	return nil
+}
+
+// priorityClass is the one in deploy.yaml. Its pods evict no other.
+const priorityClass = "scanjob"
+
+// usePriorityClass gives that class to each scanner that sets no priority of its own, if
+// the class can be read. It changes no revision, so no running scan is replaced for it.
+func usePriorityClass(ctx context.Context, client kubernetes.Interface, cfg *config) error {
+	class, err := client.SchedulingV1().PriorityClasses().Get(ctx, priorityClass, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+		return nil
+	case err != nil:
+		return fmt.Errorf("reading PriorityClass %s: %w", priorityClass, err)
+	case !ptr.Equal(class.PreemptionPolicy, ptr.To(corev1.PreemptNever)): // it is someone else's
+		return nil
+	}
+	for _, spec := range []*corev1.PodSpec{&cfg.images.Template.Spec, &cfg.nodes.Template.Spec} {
+		if spec.PriorityClassName == "" && spec.Priority == nil && ptr.Deref(spec.PreemptionPolicy, corev1.PreemptNever) == corev1.PreemptNever {
+			spec.PriorityClassName = priorityClass
+		}
 	}
 	return nil
 }

@@ -8,6 +8,14 @@ metadata:
     # Node scans mount the node's files. With "--scan images", restricted will do.
     pod-security.kubernetes.io/enforce: privileged
 ---
+# Scans take this class if it exists. Without it, a scan on a full node evicts pods of negative priority.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: scanjob}
+value: 0
+preemptionPolicy: Never
+description: Scans wait for room, and evict no other pod.
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: scanjob-operator, namespace: scanjob}
@@ -18,6 +26,7 @@ metadata: {name: scanjob-operator}
 rules:
   - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], resourceNames: [scanjob], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -75,11 +84,11 @@ spec:
           command: [/bin/operator]
           args:
             - --config=/etc/scanjob/config.yaml
-            - --scanner-image=busybox:1.37-musl
+            - --scanner-image=docker.io/library/busybox:1.37-musl
           resources:
             requests: {cpu: 50m, memory: 224Mi}
           securityContext:
-            runAsUser: 65534
+            runAsUser: 65534 # on OpenShift, delete this line and add --run-as-user=-1 to args
             runAsNonRoot: true
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

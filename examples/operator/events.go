@@ -3,8 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,8 +13,6 @@ import (
 	"github.com/scanjob/scanjob/placement"
 	"github.com/scanjob/scanjob/runner"
 )
-
-const eventTimeout = 10 * time.Second
 
 // news is the part of a state whose change is logged, and may get an Event.
 type news struct {
@@ -41,7 +39,7 @@ func newsOf(s runner.State) news {
 		return news{}
 	case s.Stage == runner.Running:
 		return news{level: slog.LevelInfo, text: "started"}
-	case s.Stage == runner.Retrying && s.Failures == 0:
+	case s.Stage == runner.Retrying && (s.GaveWay || s.Failures == 0):
 		return news{slog.LevelInfo, "scan gave way", "", s.Reason, 0}
 	case s.Stage == runner.Retrying:
 		return news{slog.LevelWarn, "scan failed", "", s.Reason, s.Failures}
@@ -52,65 +50,56 @@ func newsOf(s runner.State) news {
 }
 
 // stateChanged is the runner's Changed hook. It returns no error, since the
-// runner would repeat the call, and --once wait, for as long as Events are refused.
+// runner would repeat the call, and --once wait, for as long as writes are refused.
 func (o *operator) stateChanged(ctx context.Context, s runner.State) error {
 	k := parseKey(s.Key)
-	o.report(ctx, k, s)
-	if _, wanted := o.inventory.target(k); !wanted || s.Stage == runner.Scanned && o.results.last(k).IsZero() {
-		o.submissions.Add(k)
+	if err := errors.Join(o.saveFailure(ctx, k, s), o.report(ctx, k, s)); err != nil && ctx.Err() == nil {
+		o.log.Warn("cannot record an Event or a failure", "target", k.title(""), "error", err)
 	}
 	return nil
 }
 
 // report logs a new state, and writes an Event if the scan waits, is skipped, stalls or is given up.
-func (o *operator) report(ctx context.Context, k key, s runner.State) {
+func (o *operator) report(ctx context.Context, k key, s runner.State) error {
 	n := newsOf(s)
 	o.mu.Lock()
-	known := o.reported[k] == n
-	if o.reported[k] = n; n == (news{}) {
-		delete(o.reported, k)
+	t, known := o.targets[k], o.reported[k] == n
+	delete(o.reported, k)
+	if n != (news{}) {
+		o.reported[k] = n
 	}
 	o.mu.Unlock()
 	if known || n == (news{}) {
-		return
+		return nil
 	}
-	log := o.log.With("target", o.title(k))
+	log := o.log.With("target", k.title(t.reference))
 	if n.reason == "" {
 		log.Log(ctx, n.level, n.text, "job", s.Job.Name, "node", s.Node, "warnings", s.Warnings)
 	} else {
 		log.Log(ctx, n.level, n.text, "reason", s.Reason, "message", s.Message)
 	}
-	if n.event != "" {
-		if err := o.recordEvent(ctx, k, n, s.Message); err != nil && ctx.Err() == nil {
-			log.Warn("cannot record an Event", "error", err)
-		}
+	if n.event == "" || !t.wanted {
+		return nil
 	}
+	return o.recordEvent(ctx, k, t, n, s.Message)
 }
 
-// recordEvent puts an Event on the node, or on the first pod that runs the image.
-// Its name comes from what it says, so the API server refuses the same Event
-// from a later start for as long as it keeps the first.
-func (o *operator) recordEvent(ctx context.Context, k key, n news, message string) error {
-	var about corev1.ObjectReference
-	if target, _ := o.inventory.target(k); len(target.Pods) > 0 {
-		pod := target.Pods[0]
-		about = corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
-		message = "image " + shortLine(cmp.Or(referenceOf(target), k.name)) + ": " + message
-	} else if node := o.inventory.node(target.Node); node != nil {
-		about = corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
-	} else {
-		return nil
+// recordEvent names the Event by what it says, so the API server refuses the same
+// one from a later start for as long as it keeps the first.
+func (o *operator) recordEvent(ctx context.Context, k key, t target, n news, message string) error {
+	if k.kind == kindImage {
+		message = "image " + shortLine(cmp.Or(t.reference, k.name)) + ": " + message
 	}
 	eventType := corev1.EventTypeNormal
 	if n.level == slog.LevelWarn {
 		eventType = corev1.EventTypeWarning
 	}
-	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	now := metav1.Now()
-	_, err := o.client.CoreV1().Events(cmp.Or(about.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: "scanjob-" + hash(o.cfg.namespace, string(about.UID), k.String(), n.event, n.reason)},
-		InvolvedObject: about, Type: eventType, Reason: n.event, Message: n.reason + ": " + message,
+	_, err := o.client.CoreV1().Events(cmp.Or(t.object.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: "scanjob-" + hash(o.cfg.namespace, string(t.object.UID), k.String(), n.event, n.reason)},
+		InvolvedObject: t.object, Type: eventType, Reason: n.event, Message: n.reason + ": " + message,
 		Source:         corev1.EventSource{Component: operatorName},
 		FirstTimestamp: now, LastTimestamp: now, Count: 1,
 	}, metav1.CreateOptions{})
@@ -118,13 +107,4 @@ func (o *operator) recordEvent(ctx context.Context, k key, n news, message strin
 		return nil
 	}
 	return err
-}
-
-// title takes an image's reference from its pods, or else from its result.
-func (o *operator) title(k key) string {
-	target, wanted := o.inventory.target(k)
-	if record := o.results.record(k); !wanted && record != nil {
-		return k.title(record.Data["image"])
-	}
-	return k.title(referenceOf(target))
 }

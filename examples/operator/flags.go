@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -32,7 +33,8 @@ type options struct {
 	config, mode, selector, scannerImage string
 	outputDir                            string
 	scan                                 []string
-	once, leaderElect                    bool
+	once, leaderElect, copyPullSecrets   bool
+	runAsUser                            int64
 	timeout, rescanEvery, pruneAfter     time.Duration
 }
 
@@ -49,7 +51,9 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 	flags.StringSliceVar(&o.scan, "scan", []string{"images", "nodes"}, "`WHAT` to scan")
 	flags.StringVarP(&o.selector, "selector", "l", "", "scan only the images of pods with these `LABELS`, in any namespace")
 	flags.StringVar(&o.mode, "mode", string(placement.ImageLocal), "`MODE` of image scans: ImageLocal, ImagePull or Anywhere")
-	flags.StringVar(&o.scannerImage, "scanner-image", "busybox:1.37-musl", "`IMAGE` with a static /bin/busybox, for the built-in scanner and --output-dir")
+	flags.StringVar(&o.scannerImage, "scanner-image", defaultBusybox, "`IMAGE` with a static /bin/busybox, for the built-in scanner and --output-dir")
+	flags.Int64Var(&o.runAsUser, "run-as-user", 65534, "run those containers with this `UID`; -1 leaves it to the cluster, as OpenShift requires")
+	flags.BoolVar(&o.copyPullSecrets, "copy-pull-secrets", false, "give each scan the credentials of a pod that runs its image; needs the rights in copy-pull-secrets.yaml")
 	flags.StringVar(&o.outputDir, "output-dir", "", "keep each scanner's standard output whole, as one file for each target in `DIR`")
 	flags.DurationVar(&o.rescanEvery, "rescan-every", 0, "scan a target again when its result is this old, such as 24h; by default never")
 	flags.DurationVar(&o.pruneAfter, "prune-after", 0, "delete a result when its target has been gone this long; by default never")
@@ -66,6 +70,8 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 		return o, errors.New("--timeout goes with --once, and must not be negative")
 	case o.rescanEvery < 0 || o.pruneAfter < 0:
 		return o, errors.New("--rescan-every and --prune-after must not be negative")
+	case o.runAsUser == 0 || o.runAsUser < -1 || o.runAsUser > math.MaxInt32:
+		return o, errors.New("--run-as-user must be a UID other than root's, or -1")
 	case flags.Changed("output-dir") && o.outputDir == "":
 		return o, errors.New("--output-dir must not be empty")
 	}
@@ -74,7 +80,10 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 
 // load builds the config from the flags and the file.
 func (o options) load(namespace string) (*config, error) {
-	cfg := &config{namespace: namespace, outputDir: o.outputDir, once: o.once, rescanEvery: o.rescanEvery, pruneAfter: o.pruneAfter}
+	cfg := &config{
+		namespace: namespace, outputDir: o.outputDir, once: o.once, copyPullSecrets: o.copyPullSecrets, rescanEvery: o.rescanEvery, pruneAfter: o.pruneAfter,
+		busybox: busybox{image: o.scannerImage, user: o.runAsUser},
+	}
 	for _, what := range o.scan {
 		switch strings.ToLower(strings.TrimSpace(what)) {
 		case "images":
@@ -107,5 +116,5 @@ func (o options) load(namespace string) (*config, error) {
 		// A person is waiting, and the default would try a bad target for eight minutes.
 		cfg.limiter.ParkAfter = cmp.Or(cfg.limiter.ParkAfter, 3)
 	}
-	return cfg, cfg.complete(o.scannerImage)
+	return cfg, cfg.complete()
 }

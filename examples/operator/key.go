@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/scanjob/scanjob/jobspec"
+	"github.com/scanjob/scanjob/runner/discover"
 )
 
 const (
@@ -20,12 +21,6 @@ const (
 // digest, or its reference until a pod has started it. A node has no platform.
 type key struct{ kind, name, platform string }
 
-func nodeKey(name string) key { return key{kind: kindNode, name: name} }
-
-func subjectKey(subject corev1.ObjectReference) key {
-	return key{kind: subject.Kind, name: subject.Name, platform: subject.FieldPath}
-}
-
 // jobKey gives a Job whose annotations were damaged a key of its own, so that
 // it is still followed to its deletion.
 func jobKey(job *batchv1.Job) key {
@@ -33,11 +28,13 @@ func jobKey(job *batchv1.Job) key {
 	if err != nil {
 		return key{kind: "Job", name: job.Name}
 	}
-	return subjectKey(record.Subject)
+	return parseKey(discover.KeyOf(record.Subject))
 }
 
-// String is the runner's key. The name comes last, since only it can hold a space.
-func (k key) String() string { return k.kind + " " + k.platform + " " + k.name }
+// String is the runner's key.
+func (k key) String() string {
+	return discover.KeyOf(corev1.ObjectReference{Kind: k.kind, Name: k.name, FieldPath: k.platform})
+}
 
 func parseKey(text string) (k key) {
 	k.kind, text, _ = strings.Cut(text, " ")

@@ -28,7 +28,7 @@ func newLock(config *rest.Config, namespace string) (resourcelock.Interface, err
 func asLeader(ctx context.Context, lock resourcelock.Interface, log *slog.Logger, term func(context.Context) error) error {
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: renewDeadline, RetryPeriod: 2 * time.Second,
+		Lock: patientLock{lock}, LeaseDuration: 15 * time.Second, RenewDeadline: renewDeadline, RetryPeriod: 2 * time.Second,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { elected <- leading },
 			OnStoppedLeading: func() {},
@@ -54,6 +54,30 @@ func asLeader(ctx context.Context, lock resourcelock.Interface, log *slog.Logger
 	<-resigned
 	release(lock, log)
 	return err
+}
+
+// patientLock lets a request that is under way finish when the elector is stopped. The elector
+// would log a cancelled one as an error, and it might yet overwrite the release.
+type patientLock struct{ resourcelock.Interface }
+
+func (l patientLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	ctx, cancel := deadlineOnly(ctx)
+	defer cancel()
+	return l.Interface.Get(ctx)
+}
+
+func (l patientLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	ctx, cancel := deadlineOnly(ctx)
+	defer cancel()
+	return l.Interface.Update(ctx, record)
+}
+
+// deadlineOnly keeps ctx's deadline, which bounds a renewal, and drops its cancellation.
+func deadlineOnly(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, set := ctx.Deadline(); set {
+		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	}
+	return context.WithCancel(context.WithoutCancel(ctx)) // the lock's client has a timeout
 }
 
 // release lets a standby take over at once. ReleaseOnCancel would do so before

@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/scanjob/scanjob/lifecycle"
+	"github.com/scanjob/scanjob/placement"
 	"github.com/scanjob/scanjob/runner"
 )
 
@@ -18,7 +18,7 @@ const (
 	// sharedCauseWait is how long every scan must fail or stall for one reason before
 	// --once ends. It is longer than a brief stall and than the limiter's first backoff.
 	sharedCauseWait = 20 * time.Second
-	// autoscalerWait takes its place for pods that get no node, since one may be on its way.
+	// autoscalerWait takes its place for pods that get no node or no room, since either may be on its way.
 	autoscalerWait = 2 * time.Minute
 	// cleanUpWait bounds the deletion of the Jobs that an early end leaves.
 	cleanUpWait = 10 * time.Second
@@ -40,69 +40,73 @@ func (o *operator) finish(ctx context.Context, out *display) outcome {
 	ticker := time.NewTicker(progressTick)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
-		idle := o.submissions.Len() == 0
-		summary := o.runner.Summary()
-		if idle && !summary.UnderWay {
+		idle, summary := o.idle(), o.runner.Summary()
+		if idle && !summary.UnderWay && o.idle() {
 			break
+		}
+		if summary.SharedReason == "" && onlyWaiting(summary) {
+			summary.SharedReason, summary.SharedMessage = string(placement.ReasonNoRoom), "no node that they can use has room"
 		}
 		if shared.lasts(summary, time.Now()) {
 			return o.giveUp(ctx, summary)
 		}
-		counts := counts(maps.Clone(summary.Stages))
-		for _, state := range o.withheldStates() {
-			counts[state.Stage]++
-		}
-		out.progress(counts.String(), time.Since(o.started))
+		out.progress(countStages(o.states()).String(), time.Since(o.started))
 		select {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
 	}
-	o.keepUpAll(ctx)
-	return o.outcome(o.runner.States())
+	o.keepUp(ctx)
+	return o.outcome(o.states())
+}
+
+// onlyWaiting reports whether nothing is under way but scans that wait for room. The runner
+// names no shared reason for them if another scan has been given up for a different one.
+func onlyWaiting(s runner.Summary) bool {
+	return s.Stages[runner.Waiting] > 0 && s.Stages[runner.Queued]+s.Stages[runner.Running]+s.Stages[runner.Retrying] == 0
 }
 
 // giveUp fails the scans that are under way, and deletes their Jobs, which the
 // next run would otherwise find still stalled.
 func (o *operator) giveUp(ctx context.Context, summary runner.Summary) outcome {
-	states := o.runner.States()
-	o.submissions.ShutDown()
+	states := o.states()
 	for i, state := range states {
 		if stageWords[state.Stage] == "pending" {
 			states[i].Stage = runner.GivenUp
-			o.runner.Forget(state.Key)
 		}
 	}
 	for end := time.Now().Add(cleanUpWait); o.runner.Summary().UnderWay && ctx.Err() == nil && time.Now().Before(end); {
+		// This is repeated, since a change to a pod submits its image again.
+		for _, state := range o.runner.States() {
+			o.runner.Forget(state.Key)
+		}
 		time.Sleep(progressTick)
 	}
-	o.keepUpAll(ctx)
+	o.keepUp(ctx)
 	result := o.outcome(states)
 	result.sharedCause = summary.SharedReason + ": " + summary.SharedMessage
 	return result
 }
 
-func (o *operator) keepUpAll(ctx context.Context) {
-	for _, k := range slices.Concat(o.results.keys(), o.inventory.keys()) {
-		o.keepUp(ctx, k)
+// states has that of each wanted target.
+func (o *operator) states() (states []runner.State) {
+	for _, k := range o.wanted() {
+		s := o.runner.State(k.String())
+		if s.Stage == "" { // the watcher holds it back
+			s.Stage, s.Reason, s.Message = runner.Waiting, string(placement.ReasonPodNotStarted), "no pod has started the image on a known node"
+		}
+		states = append(states, s)
 	}
-}
-
-func (o *operator) withheldStates() []runner.State {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.Collect(maps.Values(o.withheld))
+	return states
 }
 
 func (o *operator) outcome(states []runner.State) outcome {
-	result := outcome{counts: counts{}}
-	for _, s := range append(states, o.withheldStates()...) {
-		k := parseKey(s.Key)
-		if _, wanted := o.inventory.target(k); !wanted {
-			continue
-		}
-		if result.counts[s.Stage]++; s.Stage != runner.Scanned {
-			line := fmt.Sprintf("%s %s: %s: %s", stageWords[s.Stage], o.title(k), s.Reason, s.Message)
+	result := outcome{counts: countStages(states)}
+	for _, s := range states {
+		if s.Stage != runner.Scanned {
+			k := parseKey(s.Key)
+			t, _ := o.target(k)
+			line := fmt.Sprintf("%s %s: %s: %s", stageWords[s.Stage], k.title(t.reference), s.Reason, s.Message)
 			result.missing = append(result.missing, strings.TrimRight(line, ": "))
 		}
 	}
@@ -146,7 +150,7 @@ func (c *sharedCause) lasts(s runner.Summary, now time.Time) bool {
 		return false
 	}
 	c.total += elapsed
-	if c.reason == string(lifecycle.ReasonUnschedulable) {
+	if c.reason == string(lifecycle.ReasonUnschedulable) || c.reason == string(placement.ReasonNoRoom) {
 		return c.total >= autoscalerWait
 	}
 	return c.total >= sharedCauseWait
@@ -159,6 +163,14 @@ var stageWords = map[runner.Stage]string{
 
 // counts has the number of targets at each stage.
 type counts map[runner.Stage]int
+
+func countStages(states []runner.State) counts {
+	c := counts{}
+	for _, s := range states {
+		c[s.Stage]++
+	}
+	return c
+}
 
 func (c counts) String() string {
 	total, byWord := 0, map[string]int{}

@@ -16,10 +16,7 @@ func TestTheSummaryIsCompleteOnlyIfAllThatCanBeScannedWas(t *testing.T) {
 	for stage, word := range stageWords {
 		t.Run(string(stage), func(t *testing.T) {
 			var out bytes.Buffer
-			err := idleOperator(t).outcome([]runner.State{
-				{Key: nodeKey("a").String(), Stage: stage, Reason: "Why", Message: "one line"},
-				{Key: nodeKey("gone").String(), Stage: runner.Running},
-			}).summarize(&out)
+			err := new(operator).outcome([]runner.State{{Key: "Node  a", Stage: stage, Reason: "Why", Message: "one line"}}).summarize(&out)
 			assert.Equal(t, stage == runner.Scanned || stage == runner.Skipped, err == nil)
 			assert.Equal(t, stage != runner.Scanned, strings.Contains(out.String(), word+" Node a: Why: one line\n"))
 			assert.Contains(t, out.String(), " of 1 scanned")

@@ -1,278 +1,284 @@
+//go:build go1.25
+
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/fake"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/scanjob/scanjob/jobspec"
-	"github.com/scanjob/scanjob/placement"
 	pt "github.com/scanjob/scanjob/placement/placementtest"
-	"github.com/scanjob/scanjob/runner"
 )
 
-var ctx = context.Background()
-
-// idleOperator is not run: a test calls its steps. It knows the nodes a and b.
-func idleOperator(t *testing.T, args ...string) *operator {
-	cfg, err := load(t, "", args...)
-	require.NoError(t, err)
-	o, err := newOperator(cfg, fake.NewClientset(), slog.New(slog.NewTextHandler(io.Discard, nil)))
-	require.NoError(t, err)
-	t.Cleanup(o.submissions.ShutDown)
-	t.Cleanup(o.upkeep.ShutDown)
-	o.addNode(pt.Node("a"))
-	o.addNode(pt.Node("b"))
-	return o
-}
-
-func (o *operator) addNode(node *corev1.Node) {
-	slimNode(node)
-	o.inventory.setNode(node, true)
-}
-
-// addPod returns the key of the pod's image.
-func (o *operator) addPod(pod *corev1.Pod) key {
-	o.inventory.setPod(pod, true)
-	return o.inventory.pods[nameOf(pod)].images[0]
-}
-
-func (o *operator) store(t *testing.T, k key, fields map[string]string) {
-	require.NoError(t, o.results.save(ctx, k, k.id(), fields))
-}
-
-func ago(d time.Duration) string { return time.Now().Add(-d).UTC().Format(time.RFC3339) }
-
-func webPod(namespace, name, node string) *corev1.Pod {
-	pod := pt.Pod(namespace, name, node, "example.com/web:1")
-	pod.Labels = map[string]string{"pod-template-hash": "5d4f"}
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-5d4f", Controller: ptr.To(true)}}
-	return pod
-}
-
 func TestAResultNamesTheWorkloadsUntilTheyHaveGone(t *testing.T) {
-	o := idleOperator(t, "-l", "no-pod-has-this")
-	pods := []*corev1.Pod{webPod("shop", "web-1", "a"), webPod("shop", "web-2", "b"), pt.Pod("lab", "try", "a", "example.com/web:1")}
-	var k key
-	for _, pod := range pods {
-		k = o.addPod(pod)
-	}
-	o.store(t, k, map[string]string{"os": "Debian"})
-	updated := func() map[string]string {
-		require.NoError(t, o.updateResult(ctx, k))
-		return o.results.record(k).Data
-	}
-	assert.Equal(t, "lab/Pod/try\nshop/Deployment/web", updated()["workloads"])
-	assert.NotContains(t, updated(), "goneSince", "an image outside the selector has not gone")
-
-	for _, pod := range pods {
-		o.inventory.setPod(pod, false)
-	}
-	assert.NotContains(t, updated(), "workloads")
-	assert.Contains(t, updated(), "goneSince")
-	assert.Empty(t, o.inventory.images)
-	assert.Empty(t, o.inventory.podsByNode)
-
-	o.addPod(pods[0])
-	assert.Equal(t, map[string]string{"kind": "Image", "name": k.name, "platform": "linux/amd64", "os": "Debian", "workloads": "shop/Deployment/web"}, updated())
+	simulate(t, pods(webPod("web-1", "a"), pt.Pod("lab", "try", "a", "example.com/web:1")), func(t *testing.T, r *rig) {
+		r.runFor(time.Hour, "", "-l pod-template-hash", func() {
+			assert.Equal(t, "lab/Pod/try\nshop/Deployment/web", r.onlyResult()["workloads"])
+			r.delete("shop", "web-1")
+		}, func() {
+			assert.Equal(t, "lab/Pod/try", r.onlyResult()["workloads"])
+			assert.NotContains(t, r.onlyResult(), "goneSince", "an image outside the selector has not gone")
+			r.delete("lab", "try")
+		}, func() {
+			assert.NotContains(t, r.onlyResult(), "workloads")
+			assert.Contains(t, r.onlyResult(), "goneSince")
+			r.create(webPod("web-2", "b"))
+		})
+		assert.Subset(t, r.onlyResult(), map[string]string{"kind": "Image", "platform": "linux/amd64", "image": "example.com/web:1", "os": "Debian", "workloads": "shop/Deployment/web"})
+		assert.NotContains(t, r.onlyResult(), "goneSince")
+		assert.Equal(t, 1, r.jobCount())
+	})
 }
 
 func TestTheListOfWorkloadsIsBounded(t *testing.T) {
-	o := idleOperator(t)
-	var k key
+	var many []runtime.Object
 	for i := range maxWorkloads + 7 {
-		k = o.addPod(pt.Pod("lab", fmt.Sprint("try-", i), "a", "example.com/web:1"))
+		many = append(many, pt.Pod("lab", fmt.Sprint("try-", i), []string{"a", "b"}[i%2], "example.com/web:1"))
 	}
-	workloads, _ := o.inventory.workloads(k)
-	assert.Equal(t, []string{"and 7 more"}, strings.Split(workloads, "\n")[maxWorkloads:])
+	simulate(t, many, func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "", "")
+		assert.Equal(t, []string{"and 7 more"}, strings.Split(r.onlyResult()["workloads"], "\n")[maxWorkloads:])
+	})
 }
 
 func TestPruning(t *testing.T) {
 	for name, c := range map[string]struct {
-		args, node, goneSince string
-		kept                  bool
+		args          string
+		returns, kept bool
 	}{
-		"is off by default":         {"", "gone", ago(1000 * time.Hour), true},
-		"takes what is long gone":   {"--prune-after 1h", "gone", ago(2 * time.Hour), false},
-		"waits its time":            {"--prune-after 1h", "gone", ago(time.Minute), true},
-		"counts from first sight":   {"--prune-after 1h", "gone", "", true},
-		"spares what has come back": {"--prune-after 1h", "a", ago(2 * time.Hour), true},
-		"spares the other kind":     {"--prune-after 1h --scan images", "gone", ago(2 * time.Hour), true},
+		"is off by default":         {"", false, true},
+		"takes what is long gone":   {"--prune-after 5m", false, false},
+		"waits its time":            {"--prune-after 15m", false, true},
+		"spares what has come back": {"--prune-after 5m", true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := idleOperator(t, append(strings.Fields(c.args), "--output-dir", t.TempDir())...)
-			k := nodeKey(c.node)
-			require.NoError(t, o.results.dir.write(k, "", fillWith("report")))
-			o.store(t, k, map[string]string{"file": o.results.dir.find(k).name, "scanned": ago(2000 * time.Hour), "goneSince": c.goneSince})
-			require.NoError(t, o.updateResult(ctx, k))
-			stored, err := o.results.client.List(ctx, metav1.ListOptions{})
-			require.NoError(t, err)
-			assert.Equal(t, c.kept, len(stored.Items) == 1, "the ConfigMap")
-			assert.Equal(t, c.kept, len(names(t, o.cfg.outputDir)) == 1, "the file")
+			simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+				r.runFor(10*time.Minute, "", "--output-dir DIR "+c.args, func() { r.delete("shop", "web") }, func() {
+					if c.returns {
+						r.create(webPod("web", "a"))
+					}
+				})
+				assert.Equal(t, c.kept, len(r.stored(ownLabels())) == 1, "the ConfigMap")
+				assert.Equal(t, c.kept, len(names(t, r.dir)) == 1, "the file")
+			})
 		})
 	}
 }
 
-func TestAFileIsAResultEvenWithoutItsConfigMap(t *testing.T) {
-	o := idleOperator(t, "--output-dir", filepath.Join(t.TempDir(), "new"))
-	k := o.addPod(webPod("shop", "web-1", "a"))
-	o.results.set(&corev1.ConfigMap{Data: map[string]string{"kind": k.kind, "name": k.name, "platform": k.platform, "scanned": ago(0)}}, true)
-	assert.Zero(t, o.results.last(k), "a result from a run without --output-dir does not count")
+func TestAKindThatIsNotScannedIsNotPruned(t *testing.T) {
+	simulate(t, nil, func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "", "--scan nodes")
+		require.NoError(t, r.client.CoreV1().Nodes().Delete(t.Context(), "b", metav1.DeleteOptions{}))
+		r.runFor(time.Minute, "", "--prune-after 1s")
+		assert.Len(t, r.stored(ownLabels()), 2)
+		r.runFor(time.Minute, "", "--prune-after 1s --scan nodes")
+		assert.Equal(t, "a", r.onlyResult()["name"])
+	})
+}
 
-	require.NoError(t, o.results.dir.write(k, "web", fillWith("report")))
-	assert.NotZero(t, o.results.last(k))
-	require.NoError(t, o.updateResult(ctx, k))
-	assert.Subset(t, o.results.record(k).Data, map[string]string{"file": o.results.dir.find(k).name, "image": "example.com/web:1"})
+func TestADeletedResultIsScannedAgain(t *testing.T) {
+	simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "", "")
+		r.runFor(time.Hour, "", "", r.deleteResults, r.deleteResults)
+		assert.Equal(t, "Debian", r.onlyResult()["os"])
+		assert.Equal(t, 3, r.jobCount())
+	})
+}
+
+func TestAFileIsTheResultAndItsConfigMapOnlyDescribesIt(t *testing.T) {
+	simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "", "")
+		r.runFor(time.Hour, "", "--output-dir DIR", func() {
+			assert.Equal(t, 2, r.jobCount(), "a result from a run without --output-dir does not count")
+			r.deleteResults()
+		}, func() {
+			assert.Equal(t, 2, r.jobCount())
+			assert.Equal(t, "example.com/web:1", r.onlyResult()["image"])
+			require.NoError(t, os.Remove(filepath.Join(r.dir, r.onlyResult()["file"])))
+		})
+		assert.Equal(t, 3, r.jobCount())
+		assert.Equal(t, report, read(t, filepath.Join(r.dir, r.onlyResult()["file"])))
+	})
+}
+
+func TestPackImageInTheConfigChangesNoResult(t *testing.T) {
+	simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "images: {packImage: busybox}", "")
+		assert.Equal(t, "Debian", r.onlyResult()["os"])
+		r.deleteResults()
+		r.runFor(time.Minute, "images: {packImage: busybox}", "--output-dir DIR")
+		assert.Equal(t, report, read(t, filepath.Join(r.dir, r.onlyResult()["file"])))
+	})
 }
 
 func TestAJobOfAnotherRunIsStoredOnlyInTheFormItWasMadeFor(t *testing.T) {
-	const report = "node=a\nos=Debian\npackages=1\n"
 	// The flags of the run that made the Job, and of the one that collects it.
 	for name, c := range map[string]struct {
 		made, collected string
-		stored          bool
+		jobs            int
 	}{
-		"a report":                    {"", "", true},
-		"another scanner's report":    {"--scanner-image other", "", true},
-		"a file":                      {"--output-dir DIR", "--output-dir DIR", true},
-		"another scanner's file":      {"--output-dir DIR --scanner-image other", "--output-dir DIR", false},
-		"a file in place of a report": {"--output-dir DIR", "", false},
-		"a report in place of a file": {"", "--output-dir DIR", false},
+		"a report":                    {"", "", 1},
+		"another scanner's report":    {"--scanner-image other", "", 1},
+		"a file":                      {"--output-dir DIR", "--output-dir DIR", 1},
+		"another scanner's file":      {"--output-dir DIR --scanner-image other", "--output-dir DIR", 2},
+		"a file in place of a report": {"--output-dir DIR", "", 2},
+		"a report in place of a file": {"", "--output-dir DIR", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			start := func(args string) *operator {
-				return idleOperator(t, strings.Fields(strings.ReplaceAll(args, "DIR", t.TempDir()))...)
-			}
-			maker, o, k, log := start(c.made), start(c.collected), nodeKey("a"), report
-			job, _, err := jobspec.Plan(placement.Target{Mode: placement.OnNode, Node: "a"}, []*corev1.Node{pt.Node("a")}, maker.cfg.nodes.Config)
-			require.NoError(t, err)
-			if maker.results.dir != nil {
-				log = pack(t, "printf", "%s", report).log
-			}
-			require.NoError(t, o.collect(ctx, runner.Result{Key: k.String(), Revision: maker.cfg.nodes.revision, Job: job, Outputs: []runner.Output{{
-				Container: "scan", Open: func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(log)), nil },
-			}}}))
-			assert.Equal(t, c.stored, !o.results.last(k).IsZero())
+			simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+				r.runFor(5*time.Second, "", c.made)
+				time.Sleep(time.Minute)
+				r.runFor(time.Minute, "", c.collected)
+				assert.Equal(t, c.collected != "", r.onlyResult()["file"] != "")
+				assert.Equal(t, c.jobs, r.jobCount())
+			})
 		})
 	}
 }
 
-func TestADeletedNodeLeavesNoNewTarget(t *testing.T) {
-	o := idleOperator(t)
-	k := o.addPod(webPod("shop", "web-1", "a"))
-	o.addPod(webPod("shop", "web-2", "b"))
-	o.inventory.setNode(pt.Node("b"), false)
-	assert.ElementsMatch(t, []key{k, nodeKey("a")}, o.inventory.keys())
-	target, _ := o.inventory.target(k)
-	assert.Len(t, target.Pods, 1)
+func TestFailuresOutlastARestart(t *testing.T) {
+	const limits = "limiter: {parkAfter: 2, parkFor: 1h, backoff: 10m}"
+	simulate(t, pods(pt.Pod("shop", "web", "a", "example.com/failing:1")), func(t *testing.T, r *rig) {
+		// Each run starts where the one before has stopped.
+		for i, c := range []struct {
+			lasts time.Duration
+			args  string
+			jobs  int
+			stage string
+		}{
+			{time.Minute, "", 1, "Retrying"},
+			{time.Minute, "", 1, "Retrying"},
+			{20 * time.Minute, "", 2, "GivenUp"},
+			{20 * time.Minute, "", 2, "GivenUp"},
+			{time.Hour, "", 3, "GivenUp"},
+			{time.Minute, "--scanner-image other", 4, "Retrying"},
+		} {
+			r.runFor(c.lasts, limits, c.args)
+			require.Equal(t, c.jobs, r.jobCount(), "run %d", i)
+			require.Equal(t, c.stage, r.stored(failureLabels())[0].Data["stage"], "run %d", i)
+		}
+		assert.Empty(t, r.stored(ownLabels()), "a failure is no result")
 
-	o.addNode(pt.Node("b"))
-	target, _ = o.inventory.target(k)
-	assert.Len(t, target.Pods, 2, "a pod counts once its node is known")
+		_, _, err := r.once("limiter: {parkAfter: 1}", "--scanner-image other")
+		assert.ErrorIs(t, err, errIncomplete)
+		assert.Equal(t, 5, r.jobCount(), "--once tries every target")
+
+		r.delete("shop", "web")
+		r.runFor(time.Minute, limits, "")
+		assert.Empty(t, r.stored(failureLabels()))
+	})
 }
 
-func TestAReplicaOfAScannedImageIsNotSubmitted(t *testing.T) {
-	o := idleOperator(t, "--rescan-every", "24h")
-	k := o.addPod(webPod("shop", "web-1", "a"))
-	o.store(t, k, map[string]string{"scanned": ago(time.Hour)})
-	o.submissions.ShutDown()
-	o.submissions = newQueue()
-	defer o.submissions.ShutDown()
-	o.addPod(webPod("shop", "web-2", "b"))
-	assert.Zero(t, o.submissions.Len())
-
-	o.store(t, k, map[string]string{"scanned": ago(25 * time.Hour)})
-	o.addPod(webPod("shop", "web-3", "b"))
-	assert.Equal(t, 1, o.submissions.Len(), "a scan that is due needs the latest pods")
-}
-
-func TestAnImageThatNoPodHasStarted(t *testing.T) {
-	for name, c := range map[string]struct {
-		node, image string
-		withheld    bool
-	}{
-		"on a node":       {"a", "example.com/web:1", true},
-		"unscheduled":     {"", "example.com/web:1", true},
-		"on Windows":      {"windows", "example.com/web:1", false},
-		"with a bad name": {"a", "example.com/Web::1", false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			o := idleOperator(t, "--mode", "ImagePull")
-			o.addNode(pt.Node("windows", pt.OS("windows")))
-			pod := pt.Pod("shop", "web", c.node, c.image)
-			pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
-			k := o.addPod(pod)
-			o.submit(ctx, k)
-			assert.Equal(t, c.withheld, o.withheld[k].Stage == runner.Waiting)
-			assert.Equal(t, c.withheld, o.runner.State(k.String()).Stage == "")
-		})
-	}
-}
-
-func TestAnImageIsNamedByItsReferenceAndGroupedByItsFirstPod(t *testing.T) {
-	o := idleOperator(t)
-	o.addPod(webPod("shop", "web", "a"))
-	k := o.addPod(webPod("lab", "web", "b"))
-	target, _ := o.inventory.target(k)
-	assert.Equal(t, "lab", o.scanOf(k, target, time.Time{}).Group)
-	assert.Equal(t, "Image example.com/web:1 ("+k.name+" linux/amd64)", o.title(k))
-}
-
-func TestAnInvalidReferenceIsShownAsOneShortLine(t *testing.T) {
-	o := idleOperator(t)
-	pod := pt.Pod("shop", "web", "a", "example.com/web:1")
-	pod.Spec.Containers[0].Image, pod.Status = "a\x1b[2J\nb"+strings.Repeat("é", 5000), corev1.PodStatus{Phase: corev1.PodPending}
-	k := o.addPod(pod)
-	skipped := runner.State{Key: k.String(), Stage: runner.Skipped, Reason: "InvalidImage", Message: "correct the workload"}
-	o.report(ctx, k, skipped)
-	events, err := o.client.CoreV1().Events("shop").List(ctx, metav1.ListOptions{})
-	require.NoError(t, err)
-	require.Len(t, events.Items, 1)
-	for _, text := range []string{events.Items[0].Message, o.outcome([]runner.State{skipped}).missing[0]} {
-		assert.Regexp(t, `^[ -~]{1,400}: correct the workload$`, text)
-		assert.Contains(t, text, "a?[2J?b")
-	}
+func TestASuccessClearsTheFailures(t *testing.T) {
+	simulate(t, pods(pt.Pod("shop", "web", "a", "example.com/failing:1")), func(t *testing.T, r *rig) {
+		r.runFor(time.Minute, "", "")
+		require.Len(t, r.stored(failureLabels()), 1)
+		r.runFor(time.Minute, "lifecycle: {resultExitCodes: [1]}", "--scanner-image other")
+		assert.Len(t, r.stored(ownLabels()), 1)
+		assert.Empty(t, r.stored(failureLabels()))
+	})
 }
 
 func TestOnceRepeatsOnlyWhatWasDueAtItsStart(t *testing.T) {
-	o := idleOperator(t, "--once", "--rescan-every", "1h")
-	every := func(last time.Time) time.Duration { return o.scanOf(nodeKey("a"), placement.Target{}, last).Every }
-	const age = 61 * time.Minute
-	assert.Positive(t, every(o.started.Add(-age)))
-	assert.Less(t, every(o.started.Add(-age))*11/10, age, "it is due even with the tenth that the runner may add")
-	assert.Zero(t, every(o.started.Add(-time.Minute)))
-	assert.Zero(t, every(time.Time{}))
+	simulate(t, pods(webPod("web", "a")), func(t *testing.T, r *rig) {
+		for i, c := range []struct {
+			after time.Duration
+			every string
+			jobs  int
+		}{{0, "1s", 1}, {59 * time.Minute, "1h", 1}, {61 * time.Second, "1h", 2}, {time.Minute, "1s", 3}} {
+			time.Sleep(c.after)
+			_, _, err := r.once("", "--rescan-every "+c.every)
+			require.NoError(t, err)
+			assert.Equal(t, c.jobs, r.jobCount(), "run %d", i)
+		}
+	})
 }
 
-func TestSlimmingAPodChangesNoPlan(t *testing.T) {
-	cfg, err := load(t, "")
-	require.NoError(t, err)
-	node := pt.Node("a")
-	node.Spec.Taints = []corev1.Taint{{Key: "pool", Effect: corev1.TaintEffectNoSchedule}}
-	nodes := []*corev1.Node{node}
-	pod := webPod("shop", "web", "a")
-	pod.Spec.Tolerations = []corev1.Toleration{{Key: "pool", Operator: corev1.TolerationOpExists}}
-	pod.Spec.RuntimeClassName, pod.Spec.ImagePullSecrets = ptr.To("gvisor"), []corev1.LocalObjectReference{{Name: "registry"}}
-	slim := pod.DeepCopy()
-	slimPod(slim)
-	decide := func(pod *corev1.Pod) placement.Decision {
-		_, d, err := jobspec.Plan(placement.ByImage(cfg.mode, []*corev1.Pod{pod}, nodes)[0], nodes, cfg.images.Config)
+func TestOnceNamesImagesThatNoPodHasStarted(t *testing.T) {
+	invalid := pt.Pod("shop", "invalid", "a", "a\x1b[2J\nb"+strings.Repeat("é", 5000), pt.Pending())
+	objects := pods(invalid, pt.Pod("shop", "web", "", "example.com/web:1", pt.Pending()), pt.Node("windows", pt.OS("windows")), pt.Pod("shop", "iis", "windows", "iis:10", pt.Pending()))
+	simulate(t, objects, func(t *testing.T, r *rig) {
+		summary, _, err := r.once("", "--mode ImagePull")
+		assert.ErrorIs(t, err, errIncomplete)
+		assert.Contains(t, summary, "waiting Image example.com/web:1 (unknown/unknown): PodNotStarted")
+		assert.Contains(t, summary, "skipped Image iis:10 (windows/amd64): OSMismatch")
+		assert.Regexp(t, `skipped Image a\?\[2J\?b[ -~]{1,400}: InvalidImage`, summary)
+		events, err := r.client.CoreV1().Events("shop").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=invalid"})
 		require.NoError(t, err)
-		require.Equal(t, placement.Place, d.Outcome)
-		return d
+		require.Len(t, events.Items, 1)
+		assert.Regexp(t, `^InvalidImage: image a\?\[2J\?b[ -~]{1,400}: `, events.Items[0].Message)
+	})
+}
+
+func filler(node string) *corev1.Pod {
+	pod := pt.Pod("big", "filler-"+node, node, "example.com/filler:1")
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: pt.Node(node).Status.Allocatable[corev1.ResourceCPU]}
+	return pod
+}
+
+func zeroQuota(of corev1.ResourceName) *corev1.ResourceQuota {
+	return &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "scans", Name: "none"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{of: resource.MustParse("0")}},
 	}
-	assert.Empty(t, cmp.Diff(decide(pod), decide(slim)))
+}
+
+func TestOnceNeitherHangsNorEndsEarlyWithoutRoom(t *testing.T) {
+	for name, c := range map[string]struct {
+		objects    []runtime.Object
+		args, want string
+		atLeast    time.Duration
+	}{
+		"every node is full":      {pods(filler("a"), filler("b")), "--scan nodes", "(?s)NoRoom.*0 of 4 scanned", autoscalerWait},
+		"every node, for a pull":  {pods(filler("a"), filler("b")), "--mode ImagePull", "(?s)Insufficient cpu.*0 of 2 scanned", autoscalerWait},
+		"one node is full":        {pods(filler("a")), "--scan nodes", "(?s)NoRoom.*1 of 4 scanned", autoscalerWait},
+		"and another scan fails":  {pods(filler("a"), pt.Pod("shop", "db", "b", "example.com/failing:1")), "", "(?s)ScanFailed.*NoRoom.*0 of 3 scanned", autoscalerWait},
+		"a quota of no Jobs":      {pods(zeroQuota("count/jobs.batch")), "--scan nodes", "(?s)exceeded quota.*0 of 3 scanned", sharedCauseWait},
+		"a quota of no pods":      {pods(zeroQuota(corev1.ResourcePods)), "--scan nodes", "(?s)exceeded quota.*0 of 3 scanned", sharedCauseWait},
+		"a quota and a full node": {pods(zeroQuota(corev1.ResourcePods), filler("a")), "--scan nodes", "0 of 4 scanned", sharedCauseWait},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, append(c.objects, webPod("web", "a")), func(t *testing.T, r *rig) {
+				summary, took, err := r.once("", c.args)
+				assert.ErrorIs(t, err, errIncomplete)
+				assert.Regexp(t, c.want, summary)
+				assert.GreaterOrEqual(t, took, c.atLeast)
+				assert.Less(t, took, 5*time.Minute)
+				time.Sleep(time.Minute)
+				jobs, err := r.client.BatchV1().Jobs("scans").List(t.Context(), metav1.ListOptions{})
+				require.NoError(t, err)
+				assert.Empty(t, jobs.Items)
+			})
+		})
+	}
+}
+
+func TestOnceTakesRoomThatIsFreedWhileItWaits(t *testing.T) {
+	simulate(t, pods(filler("a"), webPod("web", "a")), func(t *testing.T, r *rig) {
+		time.AfterFunc(time.Minute, func() { r.delete("big", "filler-a") })
+		summary, _, err := r.once("", "-l pod-template-hash")
+		require.NoError(t, err, summary)
+		assert.Contains(t, summary, "1 of 1 scanned")
+	})
+}
+
+func TestOnceEndsWhenAQuotaRefusesSomeScansAndOthersFail(t *testing.T) {
+	quota := zeroQuota(corev1.ResourceRequestsCPU)
+	quota.Spec.Hard[corev1.ResourceRequestsCPU] = resource.MustParse("500m")
+	simulate(t, pods(quota, webPod("web", "a"), pt.Pod("shop", "db", "b", "example.com/failing:1")), func(t *testing.T, r *rig) {
+		summary, took, err := r.once("nodes: {template: {spec: {containers: [{name: scan, image: large, resources: {requests: {cpu: 1}}}]}}}", "--scan nodes")
+		assert.ErrorIs(t, err, errIncomplete)
+		assert.Regexp(t, "(?s)ScanFailed.*exceeded quota.*1 of 4 scanned; 0 pending", summary)
+		assert.Less(t, took, 15*time.Minute)
+	})
 }

@@ -1,17 +1,13 @@
 package main
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"io"
-	"math/rand"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,105 +15,12 @@ import (
 	"github.com/scanjob/scanjob/runner"
 )
 
-type packed struct {
-	log, message string
-	status       int
-}
-
-// pack runs a command under pack.sh, with both of its streams in one log, as a container does.
-func pack(t *testing.T, command ...string) packed {
-	if _, err := exec.LookPath("bash"); err != nil || runtime.GOOS != "linux" {
-		t.Skip("needs bash and Linux's base64")
-	}
-	messages := write(t, filepath.Join(t.TempDir(), "termination-log"), "")
-	cmd := exec.Command("bash", append([]string{"-c", packScript, standInBusybox(t), packHeader, messages}, command...)...)
-	log, _ := cmd.CombinedOutput() // the status is read from ProcessState
-	return packed{string(log), read(t, messages), cmd.ProcessState.ExitCode()}
-}
-
-func noise(size int) string {
-	data := make([]byte, size)
-	rand.New(rand.NewSource(1)).Read(data)
-	return string(data)
-}
-
-func TestOutputOfAnyFormArrivesWhole(t *testing.T) {
-	for name, report := range map[string]string{"empty": "", "no last line end": "a\r\nb", "binary": noise(100_000), "like a log": packHeader + "\n"} {
-		t.Run(name, func(t *testing.T) {
-			p := pack(t, "sh", "-c", `echo starting >&2; cat "$0"; echo done >&2`, write(t, filepath.Join(t.TempDir(), "a report"), report))
-			require.Zero(t, p.status)
-			var out bytes.Buffer
-			require.NoError(t, unpack(&out, strings.NewReader(p.log), int64(len(report))))
-			assert.Equal(t, report, out.String())
-		})
-	}
-}
-
-func TestAFailedScannerKeepsItsStatusAndSaysWhy(t *testing.T) {
-	for name, c := range map[string]struct {
-		command []string
-		status  int
-		message string
-	}{
-		"after much chatter": {[]string{"sh", "-c", "seq 100000 >&2; echo no database >&2; exit 3"}, 3, "no database\n"},
-		"not found":          {[]string{"/no/such/scanner"}, 127, "/no/such/scanner"},
-		"killed":             {[]string{"sh", "-c", "echo so far >&2; kill -KILL $$"}, 137, "so far"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			p := pack(t, c.command...)
-			assert.Equal(t, c.status, p.status)
-			assert.Contains(t, p.message, c.message)
-			assert.LessOrEqual(t, len(p.message), 500)
-		})
-	}
-}
-
-func TestACutOrDamagedLogIsUnusable(t *testing.T) {
-	log := pack(t, "cat", write(t, filepath.Join(t.TempDir(), "report"), noise(100_000))).log
-	lines := strings.SplitAfter(log, "\n")
-	flipped := []byte(log)
-	flipped[5000] = map[bool]byte{true: 'B', false: 'A'}[flipped[5000] == 'A']
-	for name, damaged := range map[string]string{
-		"empty":             "",
-		"rotated":           strings.Join(lines[5:], ""),
-		"only the header":   lines[0],
-		"no last line":      strings.Join(lines[:len(lines)-2], ""),
-		"no checksum":       log[:len(log)-9],
-		"a line is missing": strings.Join(lines[:3], "") + strings.Join(lines[4:], ""),
-		"a letter differs":  string(flipped),
-		"text follows":      log + "unexpected EOF\n",
-	} {
-		t.Run(name, func(t *testing.T) {
-			err := unpack(io.Discard, strings.NewReader(damaged), maxOutput)
-			assert.ErrorIs(t, err, runner.ErrUnusable)
-			assert.ErrorContains(t, err, "containerLogMaxSize")
-		})
-	}
-}
-
-func TestExpansionIsBounded(t *testing.T) {
-	var out bytes.Buffer
-	err := unpack(&out, strings.NewReader(pack(t, "head", "-c", "5000000", "/dev/zero").log), 1<<20)
+func TestADamagedLogIsNotTriedAgain(t *testing.T) {
+	err := copyOutput(context.Background(), io.Discard, runner.Output{Open: func(context.Context) (io.ReadCloser, error) {
+		return io.NopCloser(strings.NewReader("the end of a rotated log")), nil
+	}})
 	assert.ErrorIs(t, err, runner.ErrUnusable)
-	assert.ErrorContains(t, err, "more than the limit of 1 MiB")
-	assert.LessOrEqual(t, out.Len(), 1<<20+1)
-}
-
-func TestABrokenConnectionOrAFullDiskIsTriedAgain(t *testing.T) {
-	log := pack(t, "seq", "100000").log
-	fault := errors.New("the fault")
-	reader, full := io.Pipe()
-	require.NoError(t, reader.CloseWithError(fault))
-	for name, err := range map[string]error{
-		"at the start":  unpack(io.Discard, iotest.ErrReader(fault), maxOutput),
-		"in the middle": unpack(io.Discard, io.MultiReader(strings.NewReader(log[:len(log)/2]), iotest.ErrReader(fault)), maxOutput),
-		"in writing":    unpack(full, strings.NewReader(log), maxOutput),
-	} {
-		t.Run(name, func(t *testing.T) {
-			assert.ErrorIs(t, err, fault)
-			assert.NotErrorIs(t, err, runner.ErrUnusable)
-		})
-	}
+	assert.ErrorContains(t, err, "containerLogMaxSize")
 }
 
 func names(t *testing.T, dir string) (names []string) {
@@ -138,7 +41,7 @@ func TestNoReferenceSteersAFileOutOfTheFolder(t *testing.T) {
 		t.Run(text[:min(len(text), 20)], func(t *testing.T) {
 			dir, err := openOutputDir(t.TempDir())
 			require.NoError(t, err)
-			keys := []key{{kindImage, text, "linux/amd64"}, {kindImage, text, "linux/arm64"}, nodeKey(text)}
+			keys := []key{{kindImage, text, "linux/amd64"}, {kindImage, text, "linux/arm64"}, {kindNode, text, ""}}
 			for _, k := range keys {
 				require.NoError(t, dir.write(k, text, fillWith(k.String())))
 			}
@@ -174,9 +77,7 @@ func TestAFileAppearsOnlyWhenComplete(t *testing.T) {
 	assert.Equal(t, "second", read(t, filepath.Join(path, name)))
 
 	require.NoError(t, os.RemoveAll(path))
-	deleted, err := dir.refresh()
-	require.NoError(t, err)
-	assert.True(t, deleted)
+	require.NoError(t, dir.refresh())
 	assert.Zero(t, dir.find(k))
 	assert.NoError(t, dir.write(k, "web:1", fillWith("third")))
 }

@@ -66,17 +66,16 @@ func openOutputDir(path string) (*outputDir, error) {
 		}
 	}
 	d := &outputDir{path: path}
-	_, err := d.refresh()
-	return d, err
+	return d, d.refresh()
 }
 
-// refresh lists the folder again, and reports whether a file has been deleted.
-func (d *outputDir) refresh() (deleted bool, _ error) {
+// refresh lists the folder again.
+func (d *outputDir) refresh() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	entries, err := os.ReadDir(d.path)
 	if ignoreMissing(err) != nil {
-		return false, err
+		return err
 	}
 	files := make(map[string]outputFile, len(entries))
 	for _, entry := range entries {
@@ -90,13 +89,8 @@ func (d *outputDir) refresh() (deleted bool, _ error) {
 			files[match[1]] = outputFile{entry.Name(), info.ModTime()}
 		}
 	}
-	for id := range d.files {
-		if _, found := files[id]; !found {
-			deleted = true
-		}
-	}
 	d.files = files
-	return deleted, nil
+	return nil
 }
 
 // find returns the zero value if the target has no file.

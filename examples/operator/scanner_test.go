@@ -47,7 +47,7 @@ func TestAJobLeadsBackToItsTarget(t *testing.T) {
 	require.NoError(t, err)
 	nodes := []*corev1.Node{pt.Node("a")}
 	image := placement.ByImage(placement.ImageLocal, []*corev1.Pod{pt.Pod("shop", "web", "a", "example.com/web:1")}, nodes)[0]
-	for k, target := range map[key]placement.Target{subjectKey(image.Subject): image, nodeKey("a"): {Mode: placement.OnNode, Node: "a"}} {
+	for k, target := range map[key]placement.Target{{kindImage, image.Image, "linux/amd64"}: image, {kindNode, "a", ""}: {Mode: placement.OnNode, Node: "a"}} {
 		t.Run(k.kind, func(t *testing.T) {
 			job, _, err := jobspec.Plan(target, nodes, cfg.scanner(k).Config)
 			require.NoError(t, err)

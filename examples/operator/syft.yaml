@@ -3,7 +3,7 @@
 images:
   namePrefix: syft
   perImage:
-    image: anchore/syft:v1.44.0
+    image: docker.io/anchore/syft:v1.44.0
     command: [syft, scan, "dir:$(SCANJOB_IMAGE_PATH)"]
     args:
       - --output=cyclonedx-json
@@ -18,6 +18,7 @@ images:
       requests: {cpu: 100m, memory: 256Mi}
       limits: {memory: 2Gi}
     securityContext:
+      # On OpenShift, delete the next two lines and pass --run-as-user=-1.
       runAsUser: 65534
       runAsGroup: 65534
       runAsNonRoot: true

@@ -1,97 +1,124 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/scanjob/scanjob/runner"
 )
 
-const (
-	// upkeepDelay turns a burst of changes, as in a rollout, into one write.
-	upkeepDelay   = 2 * time.Second
-	upkeepTimeout = 30 * time.Second
-	// outputPoll is how often --output-dir is listed for deleted files.
-	outputPoll = 5 * time.Second
-)
+// upkeepPeriod turns a burst of changes, as in a rollout, into one write.
+const upkeepPeriod = 3 * time.Second
 
-// keepUp brings the target's result up to date, and tries again later if it cannot.
-func (o *operator) keepUp(ctx context.Context, k key) {
-	limited, cancel := context.WithTimeout(ctx, upkeepTimeout)
-	defer cancel()
-	switch err := o.updateResult(limited, k); {
+// keepUpUntilDone calls keepUp until ctx ends, and less often while it fails.
+func (o *operator) keepUpUntilDone(ctx context.Context) {
+	for wait := upkeepPeriod; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		wait = min(2*wait, time.Minute)
+		if o.keepUp(ctx) {
+			wait = upkeepPeriod
+		}
+	}
+}
+
+// keepUp compares what is stored with the cluster, and makes a request only where they differ.
+func (o *operator) keepUp(ctx context.Context) (ok bool) {
+	var err error
+	permitted, stop := context.WithCancel(ctx)
+	defer stop()
+	note := func(result error) {
+		err = cmp.Or(err, result)
+		if apierrors.IsForbidden(result) {
+			stop() // the other requests would be refused too
+		}
+	}
+	if o.dir != nil {
+		note(o.dir.refresh())
+	}
+	for _, k := range o.wanted() {
+		// The result is looked for last too, since it is stored before its key is Scanned.
+		if o.last(k).IsZero() && o.runner.State(k.String()).Stage == runner.Scanned && o.last(k).IsZero() {
+			o.runner.Rescan(k.String()) // its result was deleted
+		}
+		note(o.describeFile(permitted, k))
+	}
+	for k, record := range o.results.all() {
+		note(o.updateResult(permitted, k, record))
+	}
+	for k, record := range o.failures.all() {
+		if _, exists := o.target(k); o.cfg.scans(k) && (!exists || o.recovered(k, record)) {
+			note(o.failures.remove(permitted, record))
+		}
+	}
+	switch {
 	case err == nil || ctx.Err() != nil:
-		o.upkeep.Forget(k)
 	case apierrors.IsForbidden(err):
 		o.warnForbidden.Do(func() {
 			o.log.Warn("results cannot be kept up to date; grant patch and delete on configmaps, as deploy.yaml does", "error", err)
 		})
 	default:
-		o.log.Warn("cannot update a result, and will try again", "target", o.title(k), "error", err)
-		o.upkeep.AddRateLimited(k)
+		o.log.Warn("cannot keep results up to date, and will try again", "error", err)
 	}
+	return err == nil
 }
 
 // updateResult notes on a result which workloads run its image, or since when
 // its target has been gone, and deletes it after --prune-after.
-func (o *operator) updateResult(ctx context.Context, k key) error {
+func (o *operator) updateResult(ctx context.Context, k key, record *corev1.ConfigMap) error {
 	if !o.cfg.scans(k) {
 		return nil
 	}
-	workloads, exists := o.inventory.workloads(k)
-	record := o.results.record(k)
-	if record == nil {
-		return o.describeFile(ctx, k, workloads)
-	}
+	t, exists := o.target(k)
 	goneSince := ""
 	if !exists {
 		since, err := time.Parse(time.RFC3339, record.Data["goneSince"])
 		if err != nil {
 			since = time.Now().Add(time.Second).Truncate(time.Second) // rounded up, so never pruned early
 		}
-		goneSince = since.UTC().Format(time.RFC3339)
-		if o.cfg.pruneAfter > 0 {
-			left := time.Until(since.Add(o.cfg.pruneAfter))
-			if left <= 0 {
-				o.log.Info("pruning a result", "target", o.title(k), "goneSince", goneSince)
-				return o.results.remove(ctx, k, record)
-			}
-			o.upkeep.AddAfter(k, left)
+		if o.cfg.pruneAfter > 0 && time.Since(since) >= o.cfg.pruneAfter {
+			return o.prune(ctx, k, record)
 		}
+		goneSince = timestamp(since)
 	}
-	if record.Data["workloads"] == workloads && record.Data["goneSince"] == goneSince {
+	if record.Data["workloads"] == t.workloads && record.Data["goneSince"] == goneSince {
 		return nil
 	}
-	return o.results.patch(ctx, record.Name, map[string]string{"workloads": workloads, "goneSince": goneSince})
+	return o.results.patch(ctx, record.Name, map[string]string{"workloads": t.workloads, "goneSince": goneSince})
+}
+
+// prune deletes the file first, since only the ConfigMap leads back to it.
+func (o *operator) prune(ctx context.Context, k key, record *corev1.ConfigMap) error {
+	o.log.Info("pruning a result", "target", k.title(record.Data["image"]), "goneSince", record.Data["goneSince"])
+	if o.dir != nil {
+		if err := o.dir.remove(k); err != nil {
+			return err
+		}
+	}
+	return o.results.remove(ctx, record)
 }
 
 // describeFile makes the ConfigMap for a file that has lost its own.
-func (o *operator) describeFile(ctx context.Context, k key, workloads string) error {
-	if o.results.dir == nil {
+func (o *operator) describeFile(ctx context.Context, k key) error {
+	if o.dir == nil || o.results.get(k) != nil {
 		return nil
 	}
-	file := o.results.dir.find(k)
-	target, wanted := o.inventory.target(k)
-	if file.name == "" || !wanted {
+	file := o.dir.find(k)
+	if file.name == "" {
 		return nil
 	}
+	t, _ := o.target(k)
 	return o.results.save(ctx, k, outputRecordName(k), map[string]string{
-		"file": file.name, "image": referenceOf(target), "workloads": workloads, "scanned": file.written.UTC().Format(time.RFC3339),
+		"file": file.name, "image": t.reference, "workloads": t.workloads, "scanned": timestamp(file.written),
 	})
 }
 
-// noticeDeletedFiles has their targets scanned again.
-func (o *operator) noticeDeletedFiles(context.Context) {
-	deleted, err := o.results.dir.refresh()
-	if err != nil {
-		o.log.Warn("cannot list --output-dir", "error", err)
-	}
-	if !deleted {
-		return
-	}
-	for _, k := range o.inventory.keys() {
-		if o.results.last(k).IsZero() {
-			o.submissions.Add(k)
-		}
-	}
-}
+// outputRecordName names the ConfigMap that describes a file.
+func outputRecordName(k key) string { return "output-" + k.id() }

@@ -33,7 +33,7 @@ func TestManualListsEveryFlag(t *testing.T) {
 
 func TestTheStandInHasTheOperatorsImage(t *testing.T) {
 	assert.Contains(t, page(t, "docs/commands.md"), "`"+standInImage+"`")
-	assert.Contains(t, page(t, "docs/operator.md"), "| `--scanner-image` | `"+standInImage+"` |")
+	assert.Contains(t, page(t, "docs/operator.md"), "| `--scanner-image` | `docker.io/library/"+standInImage+"` |")
 	assert.Contains(t, plan("", "-o", "yaml", "node/arm-1").out, "image: "+standInImage+"\n")
 }
 

@@ -3,6 +3,7 @@
 package operator_test
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -19,10 +20,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/scanjob/scanjob/internal/test/clustertest"
+	"github.com/scanjob/scanjob/internal/test/slotlog"
 )
 
-func manifests(t *testing.T) string {
-	data, err := os.ReadFile("../../../../examples/operator/deploy.yaml")
+// shipped returns a file of the example.
+func shipped(t *testing.T, name string) string {
+	data, err := os.ReadFile("../../../../examples/operator/" + name)
 	require.NoError(t, err)
 	return string(data)
 }
@@ -37,6 +40,10 @@ func kubectl(t *testing.T, stdin string, args ...string) {
 func TestItRunsAsAPodUnderItsOwnRBAC(t *testing.T) {
 	r := newRig(t)
 	r.namespace = "scanjob"
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	witness, err := slotlog.Start(watching, r.Cluster, r.namespace)
+	require.NoError(t, err)
 	archive := clustertest.MakeImage(t, "localhost/scanjob-operator:dev", "operator", program)
 	for _, node := range realNodes {
 		clustertest.Script(t, "load", node, archive)
@@ -44,7 +51,7 @@ func TestItRunsAsAPodUnderItsOwnRBAC(t *testing.T) {
 	r.deploy(nodeA, "good") // as etcd on kubeadm, it does not tolerate its node's taint
 	r.Taint(t, clustertest.NodeA, corev1.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule})
 	uncordon := r.Cordon(t, clustertest.NodeC)
-	deployed := strings.ReplaceAll(manifests(t), "busybox:1.37-musl", clustertest.Busybox)
+	deployed := strings.ReplaceAll(shipped(t, "deploy.yaml"), "docker.io/library/busybox:1.37-musl", clustertest.Busybox)
 	t.Cleanup(func() { kubectl(t, deployed, "delete", "--ignore-not-found", "-f", "-") })
 	kubectl(t, deployed, "apply", "-f", "-")
 
@@ -68,11 +75,15 @@ func TestItRunsAsAPodUnderItsOwnRBAC(t *testing.T) {
 	}
 	assert.Equal(t, 1, strings.Count(logs, "msg=scanning"), "one of the two replicas leads:\n%s", logs)
 	assert.NotContains(t, logs, "forbidden")
+	require.NotEmpty(t, witness.Scans())
+	for _, scan := range witness.Scans() {
+		assert.Equal(t, "scanjob", scan.Job.Spec.Template.Spec.PriorityClassName)
+	}
 }
 
 func TestEveryPermissionInTheManifestsIsUsed(t *testing.T) {
 	granted := map[string]bool{}
-	for _, document := range strings.Split(manifests(t), "\n---\n") {
+	for _, document := range strings.Split(shipped(t, "deploy.yaml"), "\n---\n") {
 		var role rbacv1.Role
 		require.NoError(t, yaml.Unmarshal([]byte(document), &role))
 		for _, rule := range role.Rules {

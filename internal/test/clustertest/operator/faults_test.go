@@ -115,21 +115,42 @@ func TestFaultJobDeletedByHand(t *testing.T) {
 	assert.Len(t, d.log.Scans(), len(d.targets)+1)
 }
 
+var quotaKinds = map[string]corev1.ResourceName{"Jobs": "count/jobs.batch", "pods": corev1.ResourcePods}
+
+// allowNone gives the operator's namespace a quota of zero, named "none".
+func (r *rig) allowNone(counted corev1.ResourceName) {
+	quotas := r.CoreV1().ResourceQuotas(r.namespace)
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "none"}}
+	quota.Spec.Hard = corev1.ResourceList{counted: resource.MustParse("0")}
+	_, err := quotas.Create(ctx, quota, metav1.CreateOptions{})
+	require.NoError(r.t, err)
+	r.eventually(func() error {
+		if quota, err = quotas.Get(ctx, "none", metav1.GetOptions{}); err != nil || len(quota.Status.Used) == 0 {
+			return fmt.Errorf("the quota is not in force: %w", err)
+		}
+		return nil
+	})
+}
+
+func TestOnceEndsUnderAQuotaOfZero(t *testing.T) {
+	for name, counted := range quotaKinds {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			r.allowNone(counted)
+			p := r.start("", "--once", "--scan", "nodes")
+			p.requireExit(1)
+			assert.Regexp(t, "(?s)exceeded quota.*0 of 3 scanned; 0 pending", p.stdout.String())
+			r.awaitNothingLeft()
+		})
+	}
+}
+
 func TestFaultQuotaRefuses(t *testing.T) {
-	for name, counted := range map[string]corev1.ResourceName{"Jobs": "count/jobs.batch", "pods": corev1.ResourcePods} {
+	for name, counted := range quotaKinds {
 		t.Run(name, func(t *testing.T) {
 			d := newDrain(t, clustertest.NodeA)
-			quotas := d.CoreV1().ResourceQuotas(d.namespace)
-			quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "none"}}
-			quota.Spec.Hard = corev1.ResourceList{counted: resource.MustParse("0")}
-			_, err := quotas.Create(ctx, quota, metav1.CreateOptions{})
-			require.NoError(t, err)
-			d.eventually(func() error {
-				if quota, err = quotas.Get(ctx, "none", metav1.GetOptions{}); err != nil || len(quota.Status.Used) == 0 {
-					return fmt.Errorf("the quota is not in force: %w", err)
-				}
-				return nil
-			})
+			d.allowNone(counted)
 			p := d.start()
 			d.eventually(func() error {
 				if tries := d.proxy.counts()["create jobs"]; tries < len(d.targets) {
@@ -138,7 +159,7 @@ func TestFaultQuotaRefuses(t *testing.T) {
 				return nil
 			})
 			require.Empty(t, d.results())
-			require.NoError(t, quotas.Delete(ctx, "none", metav1.DeleteOptions{}))
+			require.NoError(t, d.CoreV1().ResourceQuotas(d.namespace).Delete(ctx, "none", metav1.DeleteOptions{}))
 			d.requireRecovery(p)
 			assert.Contains(t, p.stderr.String(), "exceeded quota")
 		})

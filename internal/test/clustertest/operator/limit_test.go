@@ -110,12 +110,13 @@ func TestAScanCostsThreeWritesAndNothingPolls(t *testing.T) {
 	requests := r.proxy.counts()
 	for request, n := range requests {
 		if strings.HasPrefix(request, "list ") || strings.HasPrefix(request, "watch ") {
-			assert.LessOrEqual(t, n, 4, "%s: the operator and the runner each check their access once, and start one informer", request)
+			assert.LessOrEqual(t, n, 5, "%s: the operator checks its access once, and the runner and discovery each check theirs and start one informer", request)
 			delete(requests, request)
 		}
 	}
 	require.Equal(t, map[string]int{
 		"create jobs": 4, "get pods/log": 4, "delete jobs": 4,
-		"create configmaps": 4 + 1, // one is the check at the start
+		"create configmaps":   4 + 1, // one is the check at the start
+		"get priorityclasses": 1,
 	}, requests)
 }

@@ -116,6 +116,11 @@ func (r *rig) deploy(nodes []string, markers ...string) {
 		_, err := r.CoreV1().Pods(r.tenants).Create(ctx, pod, metav1.CreateOptions{})
 		require.NoError(r.t, err)
 	}
+	r.awaitTenants()
+}
+
+// awaitTenants returns once every target's pod runs.
+func (r *rig) awaitTenants() {
 	r.eventually(func() error {
 		for _, pod := range r.Pods(r.t, r.tenants) {
 			if pod.Status.Phase != corev1.PodRunning {

@@ -6,13 +6,8 @@
 package operator_test
 
 import (
-	"encoding/json"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -38,9 +33,7 @@ func TestRealScannersListEveryPackageOfAMountedImage(t *testing.T) {
 			clustertest.Script(t, "load", clustertest.NodeB, clustertest.MakeImage(t, targetImage, r.tenants, root))
 			runImage(r, clustertest.NodeB, targetImage)
 
-			shipped, err := os.ReadFile(filepath.Join(clustertest.Root(t), "examples", "operator", scanner+".yaml"))
-			require.NoError(t, err)
-			config := regexp.MustCompile(`(?m)^( +image:) \S+`).ReplaceAllString(string(shipped), "$1 "+scannerImage)
+			config := shippedConfig(t, scanner+".yaml", scannerImage)
 			dir := t.TempDir()
 			r.start(config, "--once", "--scan", "images", "--output-dir", dir).requireExit(0)
 
@@ -55,60 +48,12 @@ func TestRealScannersListEveryPackageOfAMountedImage(t *testing.T) {
 	}
 }
 
-// debianRoot returns a folder with this machine's dpkg database and release
-// files, and the packages that dpkg-query finds there, as sorted "name version".
-func debianRoot(t *testing.T) (root string, packages []string) {
-	root = t.TempDir()
-	for _, path := range []string{"/var/lib/dpkg/status", "/etc/os-release", "/etc/debian_version"} {
-		data, err := os.ReadFile(path)
-		require.NoError(t, err)
-		require.NoError(t, os.MkdirAll(filepath.Join(root, filepath.Dir(path)), 0o755))
-		require.NoError(t, os.WriteFile(filepath.Join(root, path), data, 0o644))
-	}
-	out, err := exec.Command("dpkg-query", "--admindir", filepath.Join(root, "var/lib/dpkg"),
-		"--show", "--showformat", "${db:Status-Status} ${Package} ${Version}\n").Output()
-	require.NoError(t, err)
-	for _, line := range strings.Split(string(out), "\n") {
-		if installed, ok := strings.CutPrefix(line, "installed "); ok {
-			packages = append(packages, installed)
-		}
-	}
-	require.Greater(t, len(packages), 50)
-	slices.Sort(packages)
-	return root, packages
-}
-
-// debianPackagesIn returns the Debian packages of a CycloneDX file, as sorted "name version".
-func debianPackagesIn(t *testing.T, path string) (packages []string) {
-	data, err := os.ReadFile(path)
-	require.NoError(t, err)
-	var sbom struct {
-		BOMFormat  string
-		Components []struct{ Name, Version, PURL string }
-	}
-	require.NoError(t, json.Unmarshal(data, &sbom))
-	require.Equal(t, "CycloneDX", sbom.BOMFormat)
-	for _, c := range sbom.Components {
-		if strings.HasPrefix(c.PURL, "pkg:deb/") {
-			packages = append(packages, c.Name+" "+c.Version)
-		}
-	}
-	slices.Sort(packages)
-	return packages
-}
-
 func runImage(r *rig, node, image string) {
 	pods := r.CoreV1().Pods(r.tenants)
-	pod, err := pods.Create(ctx, &corev1.Pod{
+	_, err := pods.Create(ctx, &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "app", Labels: map[string]string{"test": r.tenants}},
 		Spec:       corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "app", Image: image, ImagePullPolicy: corev1.PullNever}}},
 	}, metav1.CreateOptions{})
 	require.NoError(r.t, err)
-	clustertest.Eventually(r.t, clustertest.Patience, func() error {
-		now, err := pods.Get(ctx, pod.Name, metav1.GetOptions{})
-		if err == nil && now.Status.Phase != corev1.PodRunning {
-			err = fmt.Errorf("the pod does not run: %s", &now.Status)
-		}
-		return err
-	})
+	r.awaitTenants()
 }

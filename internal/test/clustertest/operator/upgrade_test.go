@@ -28,32 +28,50 @@ func buildRelease(t *testing.T, commit string) string {
 	return filepath.Join(dir, "operator")
 }
 
-func TestItTakesOverFromTheFirstRelease(t *testing.T) {
-	release := buildRelease(t, "d5d8492")
-	r := newRig(t)
-	targets := markers("slow", 5)
-	r.deploy(nodeA, targets...)
-	const config = markerScanner + "limiter: {max: 2}\n"
-	old := r.startProgram(release, config+"lifecycle: {keepSucceeded: 1d}", "--scan", "images")
-	r.eventually(func() error {
-		if results, jobs := len(r.results()), r.jobCount(); results < 2 || jobs < 4 {
-			return fmt.Errorf("there are %d results and %d Jobs", results, jobs)
-		}
-		return nil
-	})
-	old.stop()
-	before := r.results()
-	require.Greater(t, r.jobCount(), len(before), "it has left Jobs with a result and Jobs without")
+func TestItTakesOverFromEachRelease(t *testing.T) {
+	for name, c := range map[string]struct {
+		commit string
+		packed bool
+	}{"the first": {"d5d8492", false}, "the second": {"8d951c2", false}, "the second, packed": {"8d951c2", true}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			release := buildRelease(t, c.commit)
+			r := newRig(t)
+			targets := markers("slow", 5)
+			r.deploy(nodeA, targets...)
+			const config = markerScanner + "limiter: {max: 2}\n"
+			args, dir := []string{"--scan", "images"}, t.TempDir()
+			if c.packed {
+				args = append(args, "--output-dir", dir)
+			}
+			old := r.startProgram(release, config+"lifecycle: {keepSucceeded: 1d}", args...)
+			r.eventually(func() error {
+				if results, jobs := len(r.results()), r.jobCount(); results < 2 || jobs < 4 {
+					return fmt.Errorf("there are %d results and %d Jobs", results, jobs)
+				}
+				return nil
+			})
+			old.stop()
+			before := r.results()
+			require.Greater(t, r.jobCount(), len(before), "it has left Jobs with a result and Jobs without")
 
-	p := r.start(config, "--once", "--scan", "images")
-	p.requireExit(0)
-	assert.Equal(t, "5 of 5 scanned; 0 pending, 0 waiting, 0 skipped, 0 failed\n", p.stdout.String())
-	r.awaitResults(targets...)
-	r.awaitNothingLeft()
-	assert.Len(t, r.log.Scans(), len(targets), "no scan is run twice")
-	assert.LessOrEqual(t, slotlog.Peak(r.log.Scans()), 2)
-	for name, result := range r.results() {
-		assert.Subset(t, result, before[name])
-		assert.Equal(t, r.tenants+"/Pod/"+r.Pods(t, r.tenants)[0].Name, result["workloads"])
+			p := r.start(config, append(args, "--once")...)
+			p.requireExit(0)
+			assert.Equal(t, "5 of 5 scanned; 0 pending, 0 waiting, 0 skipped, 0 failed\n", p.stdout.String())
+			assert.NotContains(t, p.stderr.String(), "ERROR")
+			r.awaitResults(targets...)
+			r.awaitNothingLeft()
+			assert.Len(t, r.log.Scans(), len(targets), "no scan is run twice")
+			assert.LessOrEqual(t, slotlog.Peak(r.log.Scans()), 2)
+			for name, result := range r.results() {
+				assert.Subset(t, result, before[name])
+				assert.Equal(t, r.tenants+"/Pod/"+r.Pods(t, r.tenants)[0].Name, result["workloads"])
+				if c.packed {
+					report, err := os.ReadFile(filepath.Join(dir, result["file"]))
+					require.NoError(t, err)
+					assert.Equal(t, "node="+clustertest.NodeA+"\nos="+name+"\npackages=1\n", string(report))
+				}
+			}
+		})
 	}
 }
