@@ -26,6 +26,9 @@ func (s *store) create(o Object) (Object, error) {
 		o.SetGeneration(1)
 	}
 	setDefaults(o)
+	if err := s.applyLimitRanges(o); err != nil {
+		return nil, err
+	}
 	if err := validate(o, nil); err != nil {
 		return nil, err
 	}
