@@ -38,10 +38,7 @@ func (l *loop) create(e *entry, p *plan) {
 		identity: identityOfScan(p.scan), entry: e, name: e.place.name, queuedAt: latest(e.queuedAt, l.limiter.History(e.id).Due),
 		made: &making{scan: p.scan, triedNamespaces: p.target.TriedNamespaces, raisedMemory: describeMemory(p.memory), stop: stop},
 	}
-	j.isTry = l.publishNoRoom(e)
-	if j.isTry && e.room != nil {
-		j.leaveAt = e.tryUntil(p.job.Spec.ActiveDeadlineSeconds)
-	}
+	j.roomUse = l.beginRoomUse(e, p.job)
 	node := e.place.node
 	if !j.isTry && !l.publishFailure(e) {
 		l.publish(e, State{Stage: Queued, Reason: ReasonAdmitted, Message: fmt.Sprintf("Job %s is being created", j.name), Node: node})
@@ -121,7 +118,7 @@ func (l *loop) await(j *job) {
 		j.phase, j.nextCall = awaited, time.Now().Add(l.limits.ReservationTimeout.Duration)
 	default:
 		e.jobs = slices.DeleteFunc(e.jobs, func(other *job) bool { return other == j })
-		l.passTurnOn(e)
+		l.letOthersTry(e)
 	}
 }
 

@@ -33,11 +33,11 @@ func (l *loop) follow(j *job) time.Time {
 	o, s := l.assess(j, now)
 	previous := j.phase
 	j.phase = nextPhase(j.phase, s, now)
-	recheck := firstAfter(now, j.seenAt.Add(resubmitWait), j.seenAt.Add(usualStart), j.replaceAt, j.leaveAt, now.Add(s.status.RecheckAfter))
+	recheck := firstAfter(now, j.seenAt.Add(resubmitWait), j.seenAt.Add(usualStart), j.replaceAt, now.Add(s.status.RecheckAfter))
 	if j.phase != confirming && previous != deleted {
 		j.status = s.status
 		l.limiter.Report(j.object, s.status)
-		l.noteRoomUse(j, o)
+		l.noteRoomUse(j, o.Pods)
 	}
 
 	var start func(*job, lifecycle.Observation)
@@ -82,6 +82,9 @@ func (l *loop) assess(j *job, now time.Time) (lifecycle.Observation, situation) 
 	o := l.observe(j, now)
 	j.eventKeys = lifecycle.EventKeys(o.Job, o.Pods)
 	status := l.classify(j, o)
+	if status.Phase == lifecycle.Deleting && !status.Started() {
+		status.Lacks = j.lacked // its pod no longer shows it
+	}
 	if j.surplus {
 		l.markSurplus() // no wake comes when the limiter stops naming a Job
 	}
@@ -135,7 +138,7 @@ const usualStart = 5 * time.Second
 // publishProgress shows a Job that goes on.
 func (l *loop) publishProgress(j *job, o lifecycle.Observation) {
 	switch s := j.status; {
-	case j.isWaitingForRoom(s, o.Pods, o.Now):
+	case j.showsNothingNew(s, o.Pods, o.Now):
 	case j.isStartingAsUsual(s, o.Pods, o.Now):
 		l.publishRunning(j, State{Reason: string(lifecycle.ReasonStarting), Message: "the Job's pod is starting"})
 	default:

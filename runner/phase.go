@@ -77,7 +77,7 @@ func (j *job) outcomeOf(s lifecycle.Status, now time.Time) Outcome {
 	switch {
 	case s.Whole():
 		return Succeeded
-	case s.Lacks != "" && (isOver(s) || j.surplus || j.mustLeaveNode(s, now)):
+	case s.Lacks != "" && (isOver(s) || j.surplus || j.mustLeaveNode(s)):
 		return NoRoom
 	case unwanted && (s.Phase == lifecycle.Deleting || !isOver(s) && !now.Before(j.replaceAt)):
 		return Replaced

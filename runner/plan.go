@@ -87,6 +87,9 @@ func (l *loop) plan(e *entry) *plan {
 	p := &plan{scan: e.scan, target: e.scan.Target, memory: maps.Clone(past.memory)}
 	failedOn := l.limiter.History(e.id).Avoid
 	p.target.Avoid = slices.Concat(p.target.Avoid, failedOn)
+	if past.refusedOn != "" {
+		p.target.Avoid = append(p.target.Avoid, past.refusedOn)
+	}
 	p.target.Uncached = slices.Concat(p.target.Uncached, past.uncached)
 	p.target.TriedNamespaces = slices.Concat(p.target.TriedNamespaces, past.triedNamespaces)
 	p.target.CopyPullSecrets = p.target.CopyPullSecrets || l.cfg.CopyPullSecrets

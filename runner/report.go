@@ -67,7 +67,6 @@ func (l *loop) reportEnd(j *job, o lifecycle.Observation, outcome Outcome) {
 		e.ensureSetbacks().replaced++
 	case outcome == Succeeded, outcome == Replaced, !j.isCurrent():
 	case outcome == NoRoom:
-		e.ensureSetbacks().lacks = s.Lacks
 		l.noteNoRoom(j)
 	default:
 		e.ensureSetbacks().lacks = ""
@@ -85,9 +84,9 @@ func (l *loop) publishJobFailure(j *job, s lifecycle.Status, outcome Outcome) {
 	if !j.decidesState() || s.Phase == lifecycle.Deleting && !s.ResultLost {
 		return
 	}
-	state := State{Key: e.key, Reason: string(s.Reason), Message: s.Message, GaveWay: outcome == GaveWay, Fault: s.Fault, Job: j.name, Node: s.Node}
-	state.Revision, _ = e.revisionText(j.revision)
-	if state.GaveWay {
+	state := j.failureState(s)
+	if outcome == GaveWay {
+		state.GaveWay = true
 		state.Message = "gave its slot to a scan that has not been tried: " + s.Message
 	}
 	e.ensureSetbacks().failure = state
@@ -97,6 +96,12 @@ func (l *loop) publishJobFailure(j *job, s lifecycle.Status, outcome Outcome) {
 	j.notice = e.last
 	l.backlog.addUrgent(e.id)
 	l.callChanged()
+}
+
+// failureState has the detail of j's failure that the limiter's History lacks.
+func (j *job) failureState(s lifecycle.Status) State {
+	revision, _ := j.entry.revisionText(j.revision)
+	return State{Key: j.entry.key, Revision: revision, Reason: string(s.Reason), Message: s.Message, Fault: s.Fault, Job: j.name, Node: s.Node}
 }
 
 // callEnded calls the hook until it takes the attempt, even after the Job has gone.

@@ -4,22 +4,31 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/placement"
-	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
 // roomWait ties a key to the full nodes that it could be pinned to.
 type roomWait struct {
 	size      podSize
 	shortages []*shortage
-	blocked   bool      // it has nowhere else to go
+	blocked   bool      // it has nowhere else to go, and no Job
 	turn      *shortage // the one whose node it may try now
 	nextTurn  time.Time // the earliest
 }
+
+// turn returns the shortage whose node e may try now, or nil.
+func (e *entry) turn() *shortage {
+	if e.room == nil {
+		return nil
+	}
+	return e.room.turn
+}
+
+// holdsNode reports whether e has the turn that other keys wait behind. Only then may its Job wait on the node.
+func (e *entry) holdsNode() bool { return e.turn() != nil && e.turn().trying == e }
 
 // ruleOutFullNodes adds to p's target the nodes that have no room for its Job, and
 // reports whether p has to be decided again.
@@ -32,12 +41,13 @@ func (l *loop) ruleOutFullNodes(e *entry, p *plan) bool {
 		return false
 	}
 	var met []*shortage
+	p.target.Full = slices.Clone(p.target.Full)
 	for _, node := range sets.List(sets.New(p.scan.possiblePins()...).Insert(pin)) {
 		if s := l.shortageFor(e, node, size); s != nil {
 			met = append(met, s)
 			l.join(e, s, size)
-			if s.trying != e {
-				p.target.Full = append(slices.Clip(p.target.Full), node)
+			if s != e.turn() {
+				p.target.Full = append(p.target.Full, node)
 			}
 		}
 	}
@@ -57,7 +67,8 @@ func (l *loop) settleRoom(e *entry, p *plan) {
 		p.job, p.decision = nil, placement.Decision{Outcome: placement.Wait, Reason: placement.ReasonNoRoom, Message: w.shortages[i].message}
 	}
 	if w.turn != nil && w.turn.node != pin {
-		l.passTurnOn(e)
+		w.nextTurn = time.Now().Add(2 * tryGap) // it cannot go there, so a larger scan gets the next turn
+		l.endTurn(e)
 	}
 	w.blocked = p.job == nil && p.decision.Rejected[placement.ReasonNoRoom] > 0 || p.decision.Reason == placement.ReasonNoRoom
 	if !w.blocked {
@@ -70,17 +81,30 @@ func (l *loop) settleRoom(e *entry, p *plan) {
 	slices.SortStableFunc(w.shortages, func(a, b *shortage) int { return a.nextTry.Compare(b.nextTry) })
 	for _, s := range w.shortages {
 		if s.trying != nil && w.size.compare(s.trying.room.size) < 0 && !time.Now().Before(w.nextTurn) {
-			l.endTurn(s)
+			l.endTurn(s.trying)
 		}
 		l.giveTurn(s)
 	}
 }
 
-// passTurnOn is for a key that has the turn at a full node, and cannot use it.
-func (l *loop) passTurnOn(e *entry) {
-	if e.room != nil && e.room.turn != nil {
-		e.room.nextTurn = time.Now().Add(2 * tryGap)
-		l.endTurn(e.room.turn)
+// letOthersTry is for a key that is held back by something of its own, such as a backoff or a
+// quota. It keeps its turn, and so its place in the queue, and another key gets one too.
+func (l *loop) letOthersTry(e *entry) {
+	if e.holdsNode() {
+		l.release(e.turn())
+	}
+}
+
+// endTurn has e wait for another turn. Its Job then leaves, if it has one that lacks room.
+func (l *loop) endTurn(e *entry) {
+	s := e.turn()
+	if s == nil {
+		return
+	}
+	e.room.turn, e.room.blocked, e.room.nextTurn = nil, false, latest(e.room.nextTurn, time.Now())
+	l.queueForPlan(e)
+	if s.trying == e {
+		l.release(s)
 	}
 }
 
@@ -106,114 +130,23 @@ func (e *entry) probablyLacksRoom(node string) bool {
 	if node == "" {
 		return e.lacks() == lifecycle.ShortageClusterRoom
 	}
-	return e.room != nil && e.room.turn != nil && !e.room.turn.roomLikely
+	return e.turn() != nil && !e.turn().roomLikely
 }
 
 // publishNoRoom keeps a key that tries for room in the stage Waiting, and reports whether e is one.
 func (l *loop) publishNoRoom(e *entry) bool {
 	state := State{Stage: Waiting, Reason: string(placement.ReasonNoRoom)}
 	switch {
-	case e.room != nil && e.room.turn != nil:
-		state.Message = e.room.turn.message
-	case !e.place.spare:
+	case e.turn() == nil && !e.place.spare:
 		return false
-	case e.place.node != "": // it has just passed its turn on, and its next plan gives its state
-		return true
-	default:
-		state.Message = e.setbacks.noRoomMessage
-	}
-	if e.state.isShortage() && e.state.Stage == Waiting {
+	case e.state.isShortage() && e.state.Stage == Waiting:
 		state.Message = e.state.Message
+	case e.turn() != nil:
+		state.Message = e.turn().message
+	default:
+		state.Message = e.ensureSetbacks().noRoomMessage
 	}
 	state.Failures = l.limiter.History(e.id).Failures
 	l.publish(e, state)
 	return true
-}
-
-// roomUse is what a Job has shown about room.
-type roomUse struct {
-	podPlacement podPlacement
-	// isTry says that its key was Waiting for room when it was created.
-	isTry bool
-	// leaveAt is when it ends its try, if it still lacks room. Zero means when it is Stuck.
-	leaveAt time.Time
-}
-
-type podPlacement uint8
-
-const (
-	podNotPlaced podPlacement = iota
-	podFoundNoRoom
-	podOnNode
-	podLeftNode
-)
-
-// tryUntil bounds the try of a key's Job. A key with several full nodes goes round them in
-// a minute and a half. And the wait counts toward the Job's deadline, which the scan will need.
-func (e *entry) tryUntil(deadlineSeconds *int64) time.Time {
-	const shortest, round = 5 * time.Second, 90 * time.Second
-	var until time.Time
-	if n := len(e.room.shortages); n > 1 {
-		until = time.Now().Add(max(shortest, round/time.Duration(n)))
-	}
-	if deadlineSeconds != nil {
-		until = earliest(until, time.Now().Add(max(shortest, time.Duration(*deadlineSeconds)*time.Second/4)))
-	}
-	return until
-}
-
-// mustLeaveNode reports whether j lacks room on its node, and it is not its turn to wait there.
-func (j *job) mustLeaveNode(s lifecycle.Status, now time.Time) bool {
-	w := j.entry.room
-	hasTurn := j.isTry && w != nil && w.turn != nil && (j.leaveAt.IsZero() || now.Before(j.leaveAt))
-	return s.Lacks == lifecycle.ShortageNodeRoom && !hasTurn
-}
-
-// isWaitingForRoom reports whether j is a try that has shown nothing new, so that its key stays Waiting.
-func (j *job) isWaitingForRoom(s lifecycle.Status, pods []*corev1.Pod, now time.Time) bool {
-	lacksRoom := s.Lacks == lifecycle.ShortageNodeRoom || s.Lacks == lifecycle.ShortageClusterRoom
-	return j.isTry && j.podPlacement < podOnNode && (lacksRoom || j.isStartingAsUsual(s, pods, now))
-}
-
-// noteRoomUse tells the other keys what j's pod has found on its node.
-func (l *loop) noteRoomUse(j *job, o lifecycle.Observation) {
-	e, s := j.entry, j.status
-	switch {
-	case s.Lacks == lifecycle.ShortageNodeRoom:
-		if j.podPlacement != podFoundNoRoom && j.isCurrent() && e.scan != nil {
-			size := sizeOf(o.Job)
-			exact := len(o.Pods) > 0 && !sameRequests(size.requests, requestsOf(&o.Pods[0].Spec))
-			l.noteShortage(e, shortage{node: s.Node, size: size, exact: exact, message: s.Message})
-		}
-		j.podPlacement = podFoundNoRoom
-	case j.podPlacement < podOnNode && len(o.Pods) > 0 && o.Pods[0].Spec.NodeName != "":
-		j.podPlacement = podOnNode
-		if e.room != nil && e.room.turn != nil {
-			e.room.turn.roomLikely, e.room.turn.nextTry = true, time.Time{}
-		}
-		l.stopWaitingForRoom(e)
-		fallthrough
-	case j.podPlacement == podOnNode:
-		if hasFinished(s) {
-			j.podPlacement = podLeftNode
-			l.noteRoom(s.Node)
-		}
-	}
-}
-
-// noteNoRoom is for a Job that has ended for lack of room or quota.
-func (l *loop) noteNoRoom(j *job) {
-	e, s := j.entry, j.status
-	past := e.ensureSetbacks()
-	past.noRoomMessage = s.Message
-	if e.room == nil {
-		return
-	}
-	if hasFinished(s) { // a kubelet can refuse again and again what the scheduler binds
-		past.refusals++
-		e.room.nextTurn = time.Now().Add(inform.RetryDelay(past.refusals))
-	}
-	if e.room.turn != nil {
-		l.endTurn(e.room.turn)
-	}
 }

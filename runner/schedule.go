@@ -53,6 +53,10 @@ func (l *loop) takeSlot(e *entry) time.Time {
 	if !e.planned {
 		fresh = l.plan(e)
 	}
+	if e.place != nil && e.place.spare && e.setbacks != nil && time.Now().Before(e.setbacks.nextTry) {
+		l.publishNoRoom(e)
+		return e.setbacks.nextTry
+	}
 	for e.place != nil {
 		v := l.ask(e)
 		switch {
@@ -105,7 +109,7 @@ func (l *loop) noteRefusal(e *entry, v limiter.Verdict) {
 	case limiter.ReasonJobExists:
 		l.nameWaiters.Insert(e)
 	case limiter.ReasonBackoff, limiter.ReasonParked, limiter.ReasonSharedFault, limiter.ReasonGroupFull, limiter.ReasonQuotaFull:
-		l.passTurnOn(e) // these hold back e alone, and others wait behind it
+		l.letOthersTry(e)
 	case limiter.ReasonNotSynced: // it lasts only for the instant in which Run starts
 		v.Reason = limiter.ReasonFull
 	default:

@@ -20,12 +20,14 @@ type setbacks struct {
 	held          *limiter.History
 	lacks         lifecycle.Shortage // its last try
 	noRoomMessage string
-	refusals      int // pods that a kubelet had no room for
-	replaced      int // Jobs of another runner that were deleted
+	nextTry       time.Time // the earliest, after the last of these:
+	refusals      int       // unpinned pods that a kubelet had no room for
+	replaced      int       // Jobs of another runner that were deleted
 
 	// These change the next try.
 	memory          map[string]memorySize // by container; it outlasts a success
 	uncached        []string
+	refusedOn       string // the node of that kubelet
 	triedNamespaces []string
 }
 

@@ -21,16 +21,16 @@ const (
 type shortage struct {
 	node string
 	size podSize
-	// exact says that admission added to the pod's requests. The shortage then
-	// says nothing about another template or namespace.
+	// exact says that Prepare or admission changed the pod's requests. The shortage
+	// then says nothing about another template or namespace.
 	exact     bool
 	message   string
 	refusedAt time.Time
 
 	keys    sets.Set[*entry] // those that it has turned away; it ends with the last
-	trying  *entry           // the one whose turn it is, or nil
+	trying  *entry           // the one whose turn the others wait behind, or nil
 	nextTry time.Time
-	timer   *time.Timer
+	timer   *time.Timer // gives the next turn, or ends the present one
 	// roomLikely says that a scan of ours has found room there, or has left, since the last refusal.
 	roomLikely bool
 }
@@ -52,21 +52,23 @@ func (l *loop) shortageFor(e *entry, node string, size podSize) *shortage {
 // noteShortage takes in that the scheduler or the kubelet has refused e's pod.
 func (l *loop) noteShortage(e *entry, refused shortage) {
 	s := l.shortageFor(e, refused.node, refused.size)
-	if s == nil || s.trying == e {
-		if s == nil {
-			s = &shortage{node: refused.node, keys: sets.New[*entry]()}
-			l.fullNodes[s.node] = slices.Insert(l.fullNodes[s.node], 0, s)
-		}
-		if !sameRequests(s.size.requests, refused.size.requests) || len(s.keys) == 0 {
-			l.planAgain(s.node, l.queue.add) // it covers other keys than before
-		}
+	switch {
+	case s == nil:
+		s = &refused
+		s.keys, l.fullNodes[s.node] = sets.New[*entry](), slices.Insert(l.fullNodes[s.node], 0, s)
+		l.planAgain(s.node, l.queue.add)
+	case s.trying == e && (s.exact != refused.exact || !sameRequests(s.size.requests, refused.size.requests)):
+		// The size that it was about may have found room since, and so may those between.
 		s.size, s.exact = refused.size, refused.exact
+		for other := range s.keys {
+			l.queueForPlan(other)
+		}
 	}
 	s.message, s.refusedAt, s.roomLikely, s.nextTry = refused.message, time.Now(), false, time.Now().Add(tryGap)
 	l.join(e, s, refused.size)
 	for _, larger := range l.fullNodes[s.node] {
-		if larger != s && s.covers(larger.size) {
-			l.endTurn(larger)
+		if larger != s && larger.trying != nil && s.covers(larger.size) {
+			l.endTurn(larger.trying)
 		}
 	}
 }
@@ -74,12 +76,16 @@ func (l *loop) noteShortage(e *entry, refused shortage) {
 // noteRoom has the next key for node start at once, like any other scan.
 func (l *loop) noteRoom(node string) {
 	for _, s := range l.fullNodes[node] {
-		s.roomLikely, s.nextTry = true, time.Time{}
-		if s.trying != nil {
-			l.queueForPlan(s.trying)
-		}
-		l.giveTurn(s)
+		l.expectRoom(s)
 	}
+}
+
+func (l *loop) expectRoom(s *shortage) {
+	s.roomLikely, s.nextTry = true, time.Time{}
+	if s.trying != nil {
+		l.queueForPlan(s.trying) // its request is no longer spare
+	}
+	l.giveTurn(s)
 }
 
 // giveTurn chooses the key that tries the node next, if it is time for that: the
@@ -90,7 +96,7 @@ func (l *loop) giveTurn(s *shortage) {
 		return
 	}
 	if now.Before(s.nextTry) {
-		l.giveTurnAt(s, s.nextTry)
+		l.setTimer(s, s.nextTry, l.giveTurn)
 		return
 	}
 	var best *entry
@@ -105,34 +111,40 @@ func (l *loop) giveTurn(s *shortage) {
 		}
 	}
 	if best == nil {
-		l.giveTurnAt(s, soonest)
+		l.setTimer(s, soonest, l.giveTurn)
 		return
 	}
 	s.trying, best.room.turn = best, s
+	l.setTimer(s, time.Time{}, nil)
 	l.queueForPlan(best)
 }
 
-func (l *loop) giveTurnAt(s *shortage, at time.Time) {
+// setTimer replaces s's timer. The zero time stops it.
+func (l *loop) setTimer(s *shortage, at time.Time, f func(*shortage)) {
 	if s.timer != nil {
 		s.timer.Stop()
+		s.timer = nil
 	}
-	if !at.IsZero() {
-		s.timer = time.AfterFunc(time.Until(at), func() { l.locked(func() { l.giveTurn(s) }) })
-	}
-}
-
-// endTurn takes the turn from the key that has it. Its Job then leaves, if it has one that lacks room.
-func (l *loop) endTurn(s *shortage) {
-	e := s.trying
-	if e == nil {
+	if at.IsZero() {
 		return
 	}
-	s.trying, e.room.turn, e.room.blocked = nil, nil, false
-	e.room.nextTurn = latest(e.room.nextTurn, time.Now())
+	var timer *time.Timer
+	timer = time.AfterFunc(time.Until(at), func() {
+		l.locked(func() {
+			if s.timer == timer { // Stop is too late for one that waits for the lock
+				f(s)
+			}
+		})
+	})
+	s.timer = timer
+}
+
+// release ends the wait behind the key that is trying.
+func (l *loop) release(s *shortage) {
+	s.trying = nil
 	if !s.roomLikely {
 		s.nextTry = time.Now().Add(tryGap)
 	}
-	l.queueForPlan(e)
 	l.giveTurn(s)
 }
 
@@ -154,13 +166,13 @@ func (l *loop) join(e *entry, s *shortage, size podSize) {
 
 func (l *loop) leave(e *entry, s *shortage) {
 	s.keys.Delete(e)
-	if s.trying == e {
-		l.endTurn(s)
+	if e.turn() == s {
+		l.endTurn(e)
 	}
 	if len(s.keys) > 0 {
 		return
 	}
-	l.giveTurnAt(s, time.Time{})
+	l.setTimer(s, time.Time{}, nil)
 	l.fullNodes[s.node] = slices.DeleteFunc(l.fullNodes[s.node], func(other *shortage) bool { return other == s })
 	if len(l.fullNodes[s.node]) == 0 {
 		delete(l.fullNodes, s.node)
