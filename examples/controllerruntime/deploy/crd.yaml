@@ -76,6 +76,8 @@ spec:
                   pullFallback: {type: boolean}
                   keepTag: {type: boolean}
                   mount: {type: boolean}
+                  mirrors: {type: object, additionalProperties: {type: string}}
+                  excludeImages: *strings
           status:
             type: object
             properties:
