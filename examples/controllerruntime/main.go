@@ -1,7 +1,7 @@
 // Command controllerruntime is an operator that runs a NodeScan's command once
 // on every node. It builds its own Jobs and hands them to a runner, which its
 // manager starts. reconciler.go submits the scans, and status.go stores what
-// becomes of them.
+// becomes of them. attempts.go and metrics.go export Prometheus metrics.
 //
 // From this folder:
 //

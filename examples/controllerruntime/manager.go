@@ -46,14 +46,17 @@ func run(ctx context.Context, config *rest.Config, registry prometheus.Registere
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader()}
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), attempts: newAttemptMetrics()}
 	cfg := runner.Config{Name: operatorName, Namespaces: []string{o.namespace}, Limiter: o.limits}
 	cfg.Limiter.Selector = &metav1.LabelSelector{MatchLabels: jobLabels()} // the Jobs that adopt is asked about
 	if err := r.addRunner(mgr, cfg); err != nil {
 		return err
 	}
-	if err := registry.Register(statsCollector(func() limiter.Stats { return r.runner.Summary().Limiter })); err != nil {
-		return err
+	stats := statsCollector(func() limiter.Stats { return r.runner.Summary().Limiter })
+	for _, collector := range append(r.attempts.collectors(), stats) {
+		if err := registry.Register(collector); err != nil {
+			return err
+		}
 	}
 
 	err = builder.TypedControllerManagedBy[key](mgr).
@@ -75,7 +78,7 @@ func (r *reconciler) addRunner(mgr ctrl.Manager, cfg runner.Config) error {
 	if err != nil {
 		return err
 	}
-	r.runner, err = runner.New(clientset, cfg, runner.Hooks{Prepare: r.stillWanted, Collect: r.collect, Changed: r.changed, Adopt: adopt})
+	r.runner, err = runner.New(clientset, cfg, runner.Hooks{Prepare: r.stillWanted, Collect: r.collect, Changed: r.changed, Ended: r.attempts.ended, Adopt: adopt})
 	if err != nil {
 		return err
 	}

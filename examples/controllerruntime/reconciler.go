@@ -16,9 +16,10 @@ import (
 
 type reconciler struct {
 	// client reads from the manager's cache, and live from the API server.
-	client client.Client
-	live   client.Reader
-	runner *runner.Runner
+	client   client.Client
+	live     client.Reader
+	runner   *runner.Runner
+	attempts attemptMetrics
 	// writing is held from reading a NodeScan to patching its status, since the
 	// runner's hooks and the controller write at the same time.
 	writing sync.Mutex
@@ -47,8 +48,8 @@ func (r *reconciler) Reconcile(ctx context.Context, k key) (ctrl.Result, error) 
 	if scan.hasResult(k.Node) {
 		// The status keeps no time. Without Every, any time says that there is a result.
 		wanted.Last = scan.CreationTimestamp.Time
-	} else if state.Stage == runner.Scanned {
-		r.runner.Forget(wanted.Key) // its result is of another revision, or was removed
+	} else if state.Stage == runner.Scanned && state.Revision == wanted.Revision {
+		r.runner.Rescan(wanted.Key) // its result was removed
 	}
 	if err := r.runner.Submit(wanted); err != nil {
 		r.runner.Forget(wanted.Key) // the scan of the spec before

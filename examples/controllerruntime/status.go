@@ -37,7 +37,7 @@ func statusOf(s runner.State) NodeStatus {
 		return failed(limiter.ReasonParked)
 	case cause == limiter.ReasonCreateRefused || cause == limiter.ReasonCreateNotSent:
 		return failed("CreateFailed")
-	case s.Stage == runner.Retrying && s.Failures > 0: // giving way is no failure
+	case s.Stage == runner.Retrying && s.Failures > 0 && !s.GaveWay: // giving way is no failure, nor is an outage
 		return failed(limiter.ReasonBackoff)
 	case s.Stage == runner.Running:
 		return inState(Scanning)

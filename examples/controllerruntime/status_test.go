@@ -23,6 +23,8 @@ func TestChangedStoresAnEntry(t *testing.T) {
 	}
 	failedOnce := state(runner.Retrying, "ScanFailed")
 	failedOnce.Failures = 1
+	gaveWay := state(runner.Retrying, "Unschedulable")
+	gaveWay.GaveWay, gaveWay.Failures = true, 1 // an earlier Job failed
 	waiting := entry(Waiting, "Full", "why")
 	result := NodeStatus{Revision: revision, State: Scanned, Result: "clean"}
 	cases := map[string]struct {
@@ -35,7 +37,8 @@ func TestChangedStoresAnEntry(t *testing.T) {
 		"running":        {stored: waiting, state: state(runner.Running, "Starting"), want: entry(Scanning, "Starting", "why")},
 		"backing off":    {state: failedOnce, want: entry(Failed, "Backoff", "ScanFailed: why")},
 		"create refused": {state: state(runner.Retrying, "CreateRefused"), want: entry(Failed, "CreateFailed", "CreateRefused: why")},
-		"gave way":       {state: state(runner.Retrying, "Unschedulable"), want: entry(Waiting, "Unschedulable", "why")},
+		"gave way":       {state: gaveWay, want: entry(Waiting, "Unschedulable", "why")},
+		"not counted":    {state: state(runner.Retrying, "JobNotSeen"), want: entry(Waiting, "JobNotSeen", "why")},
 		"parked":         {state: state(runner.GivenUp, "ScanFailed"), want: entry(Failed, "Parked", "ScanFailed: why")},
 		"invalid":        {state: state(runner.GivenUp, runner.ReasonInvalidScan), want: entry(Skipped, "InvalidSpec", "why")},
 

@@ -1,5 +1,3 @@
-//go:build cluster
-
 package main
 
 import (
@@ -16,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/scanjob/scanjob/internal/test/clustertest"
 	"github.com/scanjob/scanjob/limiter"
 )
 
@@ -24,7 +21,7 @@ import (
 // stopped midway: a result for node a, and Jobs for nodes b and c.
 func (r *rig) leaveFirstRelease() *NodeScan {
 	t := r.t
-	scan := r.create("legacy", "sleep 2; "+sayNode)
+	scan := r.create("legacy", sayNodeSlowly)
 	status := fmt.Sprintf(`{"status":{"nodes":{
 		"node-a":{"revision":"%[1]s/1","state":"Scanned","result":"stored"},
 		"node-b":{"revision":"%[1]s/1","state":"Scanning","reason":"Running"},
@@ -39,23 +36,21 @@ func (r *rig) leaveFirstRelease() *NodeScan {
 	for _, job := range jobs.Items {
 		k := key{Scan: client.ObjectKeyFromObject(scan), Node: job.Annotations[annotationNode]}
 		require.Equal(t, job.Name, buildJob(k, scan).Name, "a scan keeps its Job's name")
-		_, err := r.BatchV1().Jobs(r.namespace).Create(t.Context(), &job, metav1.CreateOptions{})
+		_, err := r.clientset.BatchV1().Jobs(r.namespace).Create(t.Context(), &job, metav1.CreateOptions{})
 		require.NoError(t, err)
 	}
 	return scan
 }
 
 func TestJobsAndResultsOfTheFirstReleaseAreTakenOver(t *testing.T) {
-	r := newRig(t)
-	uncordon := r.Cordon(t, c)
+	r := newEnvtestRig(t)
+	uncordon := r.cordon(c)
 	scan := r.leaveFirstRelease()
 	finished := jobName(key{Scan: client.ObjectKeyFromObject(scan), Node: b})
-	clustertest.Eventually(t, clustertest.Patience, func() error {
+	r.eventually(func(collect *assert.CollectT) {
 		var job batchv1.Job
-		if err := r.client.Get(t.Context(), finished, &job); err != nil || job.Status.Succeeded > 0 {
-			return err
-		}
-		return fmt.Errorf("the Job of %s has not finished", b)
+		require.NoError(collect, r.client.Get(t.Context(), finished, &job))
+		assert.Positive(collect, job.Status.Succeeded, "the Job of %s has not finished", b)
 	})
 
 	r.start(limiter.Config{})
@@ -68,13 +63,15 @@ func TestJobsAndResultsOfTheFirstReleaseAreTakenOver(t *testing.T) {
 	r.await(scan, want)
 	r.awaitNothingLeft()
 	r.awaitMetrics(map[string]float64{"max": 10}) // no admissions, so nothing was scanned twice
+	r.awaitAttempts(map[string]float64{"Succeeded Completed": 2})
+	assert.Empty(t, samples(t, r.registry, "scanjob_attempt_wait"), "how long they waited is not known")
 }
 
 func TestJobsOfTheFirstReleaseAreReplacedIfTheSpecHasChanged(t *testing.T) {
-	r := newRig(t)
+	r := newEnvtestRig(t)
 	scan := r.leaveFirstRelease()
 	changed := scan.DeepCopy()
-	changed.Spec.Command = []string{"sh", "-c", "echo -n new >/dev/termination-log"}
+	changed.Spec.Command = []string{"sh", "-c", sayNew}
 	require.NoError(t, r.client.Patch(t.Context(), changed, client.MergeFrom(scan)))
 
 	r.start(limiter.Config{})
