@@ -167,7 +167,7 @@ func (c *controllers) writeLog(k container, pod *podState, run Run) {
 // awaitExit is nil until the kubelet has noticed that the container has ended.
 func (c *controllers) awaitExit(k container, pod *podState, run Run) *corev1.ContainerStateTerminated {
 	started := pod.containers[k.Name].started
-	end := started.Add(run.For)
+	end := started.Add(min(run.For, Forever))
 	if pod.owner.rerun.After(end) {
 		end = pod.owner.rerun
 	}

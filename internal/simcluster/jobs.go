@@ -68,7 +68,7 @@ func (c *controllers) syncJob(job *batchv1.Job) {
 		return
 	}
 	if end := cmp.Or(jobCondition(&job.Status, batchv1.JobComplete), jobCondition(&job.Status, batchv1.JobFailed)); end != nil {
-		if ttl := job.Spec.TTLSecondsAfterFinished; ttl != nil && c.await(job, end.LastTransitionTime.Add(time.Duration(*ttl)*time.Second)) {
+		if ttl := job.Spec.TTLSecondsAfterFinished; ttl != nil && c.await(job, end.LastTransitionTime.Add(seconds(int64(*ttl)))) {
 			c.delete(job, nil)
 		}
 		return
@@ -199,7 +199,7 @@ func (c *controllers) noteFailure(job *batchv1.Job, state *jobState, active []*c
 	case jobCondition(status, batchv1.JobFailureTarget) != nil:
 	case status.Failed > limit || restarts >= max(limit, 1):
 		setJobCondition(status, batchv1.JobFailureTarget, corev1.ConditionTrue, batchv1.JobReasonBackoffLimitExceeded, "Job has reached the specified backoff limit")
-	case deadline != nil && c.await(job, state.activeSince.Add(time.Duration(*deadline)*time.Second)):
+	case deadline != nil && c.await(job, state.activeSince.Add(seconds(*deadline))):
 		setJobCondition(status, batchv1.JobFailureTarget, corev1.ConditionTrue, batchv1.JobReasonDeadlineExceeded, "Job was active longer than specified deadline")
 	}
 }

@@ -47,7 +47,7 @@ func (c *controllers) syncPod(pod *corev1.Pod) {
 		c.stopPod(pod, state, "", "")
 	case state.admitted.IsZero():
 		c.admit(pod, state, node)
-	case pod.Spec.ActiveDeadlineSeconds != nil && c.await(pod, state.admitted.Add(time.Duration(*pod.Spec.ActiveDeadlineSeconds)*time.Second)):
+	case pod.Spec.ActiveDeadlineSeconds != nil && c.await(pod, state.admitted.Add(seconds(*pod.Spec.ActiveDeadlineSeconds))):
 		c.stopPod(pod, state, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
 	default:
 		c.runPod(pod, state)

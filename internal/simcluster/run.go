@@ -14,6 +14,11 @@ import (
 // Forever is a [Run.For] that no test outlasts.
 const Forever = 100 * 365 * 24 * time.Hour
 
+// seconds is a duration of the API, and at most Forever, since more might overflow.
+func seconds(n int64) time.Duration {
+	return time.Duration(min(n, int64(Forever/time.Second))) * time.Second
+}
+
 // Run is what the pods of one Job do. The zero value succeeds at once.
 type Run struct {
 	For          time.Duration

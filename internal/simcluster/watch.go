@@ -51,8 +51,8 @@ func (c *Cluster) watch(r *request) (*http.Response, error) {
 		}
 	}
 	timeout := Forever
-	if seconds, _ := strconv.Atoi(r.query.Get("timeoutSeconds")); seconds > 0 {
-		timeout = time.Duration(seconds) * time.Second
+	if n, _ := strconv.ParseInt(r.query.Get("timeoutSeconds"), 10, 64); n > 0 {
+		timeout = seconds(n)
 	}
 	w.ctx, w.end = context.WithTimeout(r.ctx, timeout)
 	t.watches[w] = true

@@ -124,7 +124,7 @@ func (s *store) delete(o Object, options metav1.DeleteOptions) error {
 		marked.SetFinalizers(append(marked.GetFinalizers(), finalizer))
 	}
 	if old.GetDeletionTimestamp() == nil || grace < ptr.Deref(old.GetDeletionGracePeriodSeconds(), 0) {
-		marked.SetDeletionTimestamp(ptr.To(stamp(time.Now().Add(time.Duration(grace) * time.Second))))
+		marked.SetDeletionTimestamp(ptr.To(stamp(time.Now().Add(seconds(grace)))))
 		marked.SetDeletionGracePeriodSeconds(&grace)
 	}
 	switch {

@@ -3,6 +3,7 @@
 package runnertest_test
 
 import (
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/lifecycle"
 	"github.com/scanjob/scanjob/placement/placementtest"
@@ -37,6 +39,20 @@ func TestARunTakesItsTimeAndNoMore(t *testing.T) {
 			assert.Equal(t, lifecycle.Succeeded, classify(t, client, "scan", 0).Phase)
 		})
 	}
+}
+
+func TestTheLongestRunAndDeadlineDoNotOverflow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := runnertest.New(t, always(runnertest.Run{For: math.MaxInt64}), placementtest.Node("node-1"))
+		job := newJob("scan")
+		job.Spec.ActiveDeadlineSeconds = ptr.To[int64](math.MaxInt64)
+		create(t, client, job)
+		time.Sleep(24 * time.Hour)
+		job, err := client.BatchV1().Jobs(namespace).Get(ctx, job.Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		assert.Empty(t, job.Status.Conditions)
+		assert.EqualValues(t, 1, *job.Status.Ready)
+	})
 }
 
 func TestAStallLastsThroughItsGrace(t *testing.T) {
