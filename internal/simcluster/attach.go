@@ -2,6 +2,8 @@ package simcluster
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -81,6 +83,9 @@ func (s logServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Method != http.MethodGet || path == nil || path[1] != "" || path[4] != "pods" || path[6] != "log" {
 		return s.next.RoundTrip(req)
 	}
+	if refusal, err := s.refusal(req); refusal != nil || err != nil {
+		return refusal, err
+	}
 	pod, err := s.api.client.CoreV1().Pods(path[3]).Get(req.Context(), path[5], metav1.GetOptions{})
 	if err != nil {
 		return replyWithError(req, err)
@@ -91,6 +96,19 @@ func (s logServer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	response.Request = req
 	return response, nil
+}
+
+// refusal returns the API server's answer if the client may not read the log, and otherwise
+// nil. It asks for an invalid number of lines, so that the server never turns to a kubelet.
+func (s logServer) refusal(req *http.Request) (*http.Response, error) {
+	probe := req.Clone(req.Context())
+	probe.URL.RawQuery = "tailLines=-1"
+	response, err := s.next.RoundTrip(probe)
+	if err != nil || response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
+		return response, err
+	}
+	_, err = io.Copy(io.Discard, response.Body)
+	return nil, errors.Join(err, response.Body.Close())
 }
 
 // WrappedRoundTripper lets client-go close the idle connections underneath.

@@ -11,11 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/utils/ptr"
 
@@ -33,7 +35,7 @@ func TestAttach(t *testing.T) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	require.NoError(t, err)
 	config.QPS = -1
-	client := kubernetes.NewForConfigOrDie(runnertest.Attach(t, config, func(job *batchv1.Job) runnertest.Run {
+	config = runnertest.Attach(t, config, func(job *batchv1.Job) runnertest.Run {
 		switch job.Name {
 		case "fails", "crashes":
 			return runnertest.Run{ExitCode: 3}
@@ -41,7 +43,8 @@ func TestAttach(t *testing.T) {
 			return runnertest.Run{For: patience * 100}
 		}
 		return runnertest.Run{Log: "a report\n", Stall: lifecycle.Reason(job.Annotations["stall"])}
-	}))
+	})
+	client := kubernetes.NewForConfigOrDie(config)
 	_, err = client.CoreV1().Nodes().Create(ctx, placementtest.Node("node-1"), metav1.CreateOptions{})
 	require.NoError(t, err)
 	jobs := client.BatchV1().Jobs(namespace)
@@ -64,6 +67,33 @@ func TestAttach(t *testing.T) {
 		assert.Equal(t, "a report\n", logOf(t, client, await(t, client, "succeeds", lifecycle.Succeeded, lifecycle.ReasonCompleted)))
 		_, err := client.CoreV1().Pods(namespace).GetLogs("none", &corev1.PodLogOptions{}).DoRaw(ctx)
 		assert.True(t, apierrors.IsNotFound(err), err)
+	})
+	t.Run("reading a log takes the right to", func(t *testing.T) {
+		create(t, client, newJob("guarded"))
+		awaitCondition(t, "guarded", batchv1.JobComplete)
+		pods, err := client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: batchv1.JobNameLabel + "=guarded"})
+		require.NoError(t, err)
+		require.Len(t, pods.Items, 1)
+		host := rest.CopyConfig(config)
+		host.Impersonate.UserName = "host"
+		read := func() ([]byte, error) {
+			return kubernetes.NewForConfigOrDie(host).CoreV1().Pods(namespace).GetLogs(pods.Items[0].Name, &corev1.PodLogOptions{}).DoRaw(ctx)
+		}
+		_, err = read()
+		assert.True(t, apierrors.IsForbidden(err), err)
+
+		name := metav1.ObjectMeta{Name: "logs"}
+		rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}}
+		_, err = client.RbacV1().Roles(namespace).Create(ctx, &rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{rule}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		binding := &rbacv1.RoleBinding{ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "host"}}}
+		_, err = client.RbacV1().RoleBindings(namespace).Create(ctx, binding, metav1.CreateOptions{})
+		require.NoError(t, err)
+		require.EventuallyWithT(t, func(t *assert.CollectT) {
+			log, err := read()
+			require.NoError(t, err)
+			assert.Equal(t, "a report\n", string(log))
+		}, patience, tick)
 	})
 	t.Run("scans fail", func(t *testing.T) {
 		crashes, late := newJob("crashes"), newJob("late")

@@ -67,8 +67,11 @@ func New(t TB, script Script, objects ...runtime.Object) kubernetes.Interface {
 
 // Attach plays all but the API server on a real one that has no controllers, until the
 // test's cleanup. cfg needs an administrator's rights. Clients of the returned copy can
-// read the pods' logs. Garbage is collected among Jobs, pods, Secrets and ConfigMaps,
-// but not for a custom resource that owns one.
+// read the pods' logs, if they have the right to. Garbage is collected among Jobs, pods,
+// Secrets and ConfigMaps, but not for a custom resource that owns one.
+//
+// It runs every Job on the server, also those from before the call. So tests that run
+// in parallel on one server must share one call.
 func Attach(t TB, cfg *rest.Config, script Script) *rest.Config {
 	t.Helper()
 	return simcluster.Attach(t, cfg, script.options())
