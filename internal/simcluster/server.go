@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 )
 
+var errNoDryRun = apierrors.NewBadRequest("the cluster in memory has no dry run")
+
 // RoundTrip is the API server. It has no discovery, no RBAC, no dry run and no server-side apply.
 func (c *Cluster) RoundTrip(req *http.Request) (*http.Response, error) {
 	if req.Body != nil {
@@ -54,7 +56,7 @@ func (c *Cluster) serve(r *request) (*http.Response, error) {
 	old := c.store.get(r.kind, r.Namespace, r.Name)
 	switch {
 	case r.query.Has("dryRun"):
-		return nil, apierrors.NewBadRequest("the cluster in memory has no dry run")
+		return nil, errNoDryRun
 	case r.Verb == "list":
 		return c.list(r)
 	case r.Verb == "watch":
@@ -115,7 +117,7 @@ func (c *Cluster) deleteAll(r *request, objects ...Object) (*http.Response, erro
 		}
 	}
 	if len(options.DryRun) > 0 {
-		return nil, apierrors.NewBadRequest("the cluster in memory has no dry run")
+		return nil, errNoDryRun
 	}
 	for _, o := range objects {
 		if err := c.store.delete(o, options); err != nil {

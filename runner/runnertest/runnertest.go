@@ -3,9 +3,17 @@
 // scheduler, the kubelets and the garbage collector. [New] plays the API server too, and
 // [Attach] uses a real one, such as envtest's.
 //
+//	client := runnertest.New(t, func(*batchv1.Job) runnertest.Run {
+//		return runnertest.Run{Log: "a report"}
+//	}, placementtest.Node("node-1"))
+//
+// Give that client to the host, and start its runner with a context that ends with the
+// test, as t.Context does. jobspec.RecordOf tells a script what a Job scans.
+//
 // Pods need nodes, which placementtest.Node builds. The scheduler heeds selectors, node
 // affinity, cordons, taints, and requests against what a node has allocatable, so a full
-// node is one with a large pod on it. It preempts nothing. Resource quotas hold.
+// node is one with a large pod on it. It preempts nothing, and no taint evicts a pod.
+// Resource quotas hold, but their scopes are ignored, as is a Job's pod failure policy.
 // Only the pods of Jobs are run, and only the script keeps one from starting: no image,
 // Secret or volume is looked for.
 package runnertest
@@ -54,7 +62,8 @@ type TB interface {
 }
 
 // New returns a client of a cluster in memory, which lasts until the test's cleanup.
-// It works in real time, and inside testing/synctest, where a day passes in a second.
+// It works in real time, and inside testing/synctest, where a day passes in a second:
+// call it in the bubble, with the bubble's t. The client is not throttled.
 //
 // The cluster starts with objects, and leaves them as they are given: it runs no Job
 // among them. It serves every built-in kind, and a namespace need not exist to be used.
