@@ -40,11 +40,11 @@ type collection struct {
 // resultStore is what the calls of Collect show about the host's store.
 type resultStore struct {
 	stored     uint64         // how many results it has taken
-	failing    sets.Set[*job] // since it last took one
+	unstored   sets.Set[*job] // offered since it last took one; a store that hangs has yet to refuse them
 	probeTimer *time.Timer
 }
 
-func (s *resultStore) isDown() bool { return len(s.failing) > 1 }
+func (s *resultStore) isDown() bool { return len(s.unstored) > 1 }
 
 func (l *loop) publishCollecting(j *job) {
 	message := "the scan has ended, and its result is being stored"
@@ -69,6 +69,9 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 	// Looking for an outage costs a request, which is spared while nothing depends on it.
 	mayBeLost := !l.isDown() || o.Now.Sub(j.collectSince) >= (storeDownTimeouts-1)*timeout
 	outage := false
+	if unusable == nil {
+		l.unstored.Insert(j)
+	}
 	l.callFor(j, func() error {
 		if unusable != nil {
 			return unusable
@@ -86,16 +89,16 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 			j.collectSince = time.Now()
 		}
 		if unusable == nil && !isUnusable(err) {
-			l.failing.Insert(j)
+			l.unstored.Insert(j) // again, if another was stored meanwhile
 			l.probeStore()
 		}
 		waited := time.Since(j.collectSince)
 		ownFault := storeWorks || unusable != nil || mayBeLost && !l.isDown()
 		if isUnusable(err) || waited >= timeout && ownFault || waited >= storeDownTimeouts*timeout {
 			j.givenUpFor = err
-			l.failing.Delete(j)
+			l.unstored.Delete(j)
 		}
-		if j.givenUpFor == nil || !isUnusable(err) {
+		if !isUnusable(err) {
 			j.backOff()
 		}
 	})
@@ -122,7 +125,7 @@ func (l *loop) probeStore() {
 func (l *loop) recordStored(j *job, s lifecycle.Status, ended time.Time) {
 	j.stored, j.givenUpFor = &s, nil
 	l.stored++
-	clear(l.failing)
+	clear(l.unstored)
 	if !s.Whole() || !j.isCurrent() {
 		return
 	}

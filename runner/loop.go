@@ -51,7 +51,7 @@ func newLoop(r *Runner) (*loop, error) {
 	l := &loop{
 		Runner: r, queue: newQueue(), jobs: map[types.NamespacedName]*job{}, watchers: map[string]sets.Set[*entry]{},
 		claimedNames: sets.New[types.NamespacedName](), nameWaiters: sets.New[*entry](), fullNodes: map[string][]*shortage{},
-		adoptions: newAdoptions(), resultStore: resultStore{failing: sets.New[*job]()}, notifier: notifier{backlog: newQueue()},
+		adoptions: newAdoptions(), resultStore: resultStore{unstored: sets.New[*job]()}, notifier: notifier{backlog: newQueue()},
 	}
 	var err error
 	l.limiter, err = limiter.New(r.limits, l.queue.addUrgent, limiter.WithConfirmedAbsence(),

@@ -55,7 +55,7 @@ func (j *job) resume() {
 func (l *loop) reportEnd(j *job, o lifecycle.Observation, outcome Outcome) {
 	e, s := j.entry, cloneStatus(j.status)
 	j.reported, j.reportedAt = outcome, o.Now
-	l.failing.Delete(j)
+	l.unstored.Delete(j)
 	if step := j.setUpFailure; step != nil && outcome == Failed && !isOver(s) {
 		s.Reason, s.Message, s.Fault = lifecycle.Reason(step.reason), step.Error(), lifecycle.FaultUnknown
 		if j.isCurrent() {
