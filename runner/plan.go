@@ -85,12 +85,14 @@ func (s *Scan) possiblePins() []string {
 func (l *loop) plan(e *entry) *plan {
 	past := ptr.Deref(e.setbacks, setbacks{})
 	p := &plan{scan: e.scan, target: e.scan.Target, memory: maps.Clone(past.memory)}
-	failedOn := l.limiter.History(e.id).Avoid
-	p.target.Avoid = slices.Concat(p.target.Avoid, failedOn)
+	avoid, failedOn := slices.Clip(p.target.Avoid), l.limiter.History(e.id).Avoid
 	if past.refusedOn != "" {
-		p.target.Avoid = append(p.target.Avoid, past.refusedOn)
+		avoid = append(avoid, past.refusedOn)
 	}
-	p.target.Uncached = slices.Concat(p.target.Uncached, past.uncached)
+	p.target.Avoid = slices.Concat(avoid, failedOn)
+	if p.scan.Spec.Placement.PullFallback { // otherwise they would only be avoided for good
+		p.target.Uncached = slices.Concat(p.target.Uncached, past.uncached)
+	}
 	p.target.TriedNamespaces = slices.Concat(p.target.TriedNamespaces, past.triedNamespaces)
 	p.target.CopyPullSecrets = p.target.CopyPullSecrets || l.cfg.CopyPullSecrets
 	revision, names := e.revision, p.scan.nodeNames()
@@ -102,8 +104,10 @@ func (l *loop) plan(e *entry) *plan {
 		return l.ctx.Err() == nil && !e.forgotten && e.revision == revision && e.phase(time.Now()) == due
 	}
 	l.decideUnlocked(p, names)
-	if n := len(failedOn); n > 1 && p.decision.Node == failedOn[n-1] { // it has failed on every holder, so they take turns
-		p.target.Avoid = slices.Concat(p.scan.Target.Avoid, failedOn[n-1:])
+	// Once it has failed on every holder, they take turns: the oldest failure is dropped.
+	for len(failedOn) > 1 && slices.Contains(failedOn[1:], p.decision.Node) {
+		failedOn = failedOn[1:]
+		p.target.Avoid = slices.Concat(avoid, failedOn)
 		l.decideUnlocked(p, names)
 	}
 	if stillWanted() && l.ruleOutFullNodes(e, p) {
