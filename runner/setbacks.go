@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -87,12 +88,13 @@ func (past *setbacks) passOverCredentials(job *batchv1.Job, tried []string) bool
 }
 
 // givenFailures returns the failures that s brings from before this process, or nil.
+// They have no Due, since the latest NotBefore gives that.
 func givenFailures(s *Scan) *limiter.History {
 	if s.Failures == 0 && !s.GivenUp {
 		return nil
 	}
 	return &limiter.History{
-		Failures: s.Failures, Parked: s.GivenUp, Due: s.NotBefore,
+		Failures: s.Failures, Parked: s.GivenUp,
 		Reason: ReasonFailedEarlier, Message: fmt.Sprintf("its failures before this process started: %d", s.Failures),
 	}
 }
@@ -119,9 +121,7 @@ func (l *loop) restoreFailures(e *entry) {
 	}
 	held := *e.setbacks.held
 	e.setbacks.held = nil
-	if held.Reason == ReasonFailedEarlier && !e.scan.NotBefore.IsZero() { // the latest counts
-		held.Due = earliest(held.Due, e.scan.NotBefore)
-	}
+	held.Due = cmp.Or(held.Due, e.scan.NotBefore)
 	if held.Reason == ReasonFailedEarlier || l.limiter.History(e.id).Reason == "" {
 		l.limiter.Restore(e.id, e.revision, held)
 	}
