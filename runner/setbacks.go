@@ -68,11 +68,17 @@ func (l *loop) changeNextTry(j *job, o lifecycle.Observation, s lifecycle.Status
 	if past.raiseMemory(o, s.OutOfMemory, l.cfg.MaxMemory) {
 		s.Retry, s.Message = true, "the next try gets a memory limit of "+describeMemory(past.memory)+"; "+s.Message
 	}
-	mayBeCredentials := s.Fault != lifecycle.FaultNode && s.Fault != lifecycle.FaultCluster && len(s.OutOfMemory) == 0
-	if l.cfg.CopyPullSecrets && j.made != nil && mayBeCredentials && past.passOverCredentials(o.Job, j.made.triedNamespaces) {
+	if l.cfg.CopyPullSecrets && j.made != nil && j.mayBlameCredentials(s) && past.passOverCredentials(o.Job, j.made.triedNamespaces) {
 		s.Retry = true
 	}
 	return s
+}
+
+// mayBlameCredentials is false for a failure that is known to have another cause.
+func (j *job) mayBlameCredentials(s lifecycle.Status) bool {
+	hookFailed := j.givenUpFor != nil && !isUnusable(j.givenUpFor) || j.setUpFailure != nil && j.setUpFailure.reason == ReasonCreatedFailed
+	clusterFailed := s.Fault == lifecycle.FaultNode || s.Fault == lifecycle.FaultCluster || s.Phase == lifecycle.Deleting
+	return !hookFailed && !clusterFailed && len(s.OutOfMemory) == 0
 }
 
 // passOverCredentials has the next try take another namespace's credentials than
