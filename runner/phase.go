@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/scanjob/scanjob/lifecycle"
@@ -80,7 +81,7 @@ func (j *job) outcomeOf(s lifecycle.Status, now time.Time) Outcome {
 	case s.Lacks != "" && (isOver(s) || j.surplus || j.mustLeaveNode(s)):
 		return NoRoom
 	case unwanted && (s.Phase == lifecycle.Deleting || !isOver(s) && !now.Before(j.replaceAt)):
-		return Replaced
+		return cmp.Or(j.reported, Replaced) // the hooks are not told of a second end
 	case isOver(s), j.setUpFailure != nil:
 		return Failed
 	case j.surplus && s.Stalled():
