@@ -136,7 +136,7 @@ func (l *loop) isOutage(name types.NamespacedName) bool {
 func (l *loop) throughOutages(ctx context.Context, name types.NamespacedName, work func() error) error {
 	for failures := 1; ; failures++ {
 		err := work()
-		if err == nil || ctx.Err() != nil || !l.isOutage(name) {
+		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil || !l.isOutage(name) {
 			return err
 		}
 		inform.Sleep(ctx, inform.RetryDelay(failures))
