@@ -32,9 +32,9 @@ type collection struct {
 	// collectSince is when the first attempt began, or the last that met an outage.
 	collectSince time.Time
 	collectErr   error // of the last attempt
-	// storedAtFailure is resultStore.stored as it was when that attempt failed.
-	storedAtFailure uint64
-	givenUpFor      error // set once there is to be no further attempt
+	// storedBefore is resultStore.stored as it was when that attempt began, or when the first failed.
+	storedBefore uint64
+	givenUpFor   error // set once there is to be no further attempt
 }
 
 // resultStore is what the calls of Collect show about the host's store.
@@ -65,7 +65,8 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 	result, unusable := l.resultOf(j, o)
 	j.collectSince = earliest(j.collectSince, o.Now)
 	// The store works, so a failure now is this result's own.
-	storeWorks := j.collectErr != nil && l.stored > j.storedAtFailure
+	storeWorks := j.collectErr != nil && l.stored > j.storedBefore
+	j.storedBefore = l.stored
 	// Looking for an outage costs a request, which is spared while nothing depends on it.
 	mayBeLost := !l.isDown() || o.Now.Sub(j.collectSince) >= (storeDownTimeouts-1)*timeout
 	outage := false
@@ -80,7 +81,10 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 		outage = err != nil && !isUnusable(err) && (mayBeLost || storeWorks) && l.isOutage(name)
 		return err
 	}, func(err error) {
-		j.collectErr, j.storedAtFailure = err, l.stored
+		if j.collectErr == nil { // the store may have failed during this attempt
+			j.storedBefore = l.stored
+		}
+		j.collectErr = err
 		if err == nil {
 			l.recordStored(j, status, endOf(o, status))
 			return
