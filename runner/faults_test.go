@@ -71,9 +71,11 @@ func TestPartOfAResultIsCollectedAndTheScanRetried(t *testing.T) {
 		r.awaitTold("a", runner.Retrying, "ScanFailed")
 		require.Len(t, r.collected(), 1)
 		require.Len(t, r.collected()[0].Outputs, 1)
+		assert.False(t, r.collected()[0].Whole)
 		assert.Equal(t, "half", r.collected()[0].Outputs[0].Message)
 		r.SetRun(r.awaitJob(2), succeeds)
 		r.awaitTold("a", runner.Scanned, "")
+		assert.True(t, r.collected()[1].Whole)
 	})
 }
 
@@ -338,6 +340,13 @@ func TestAStalledJobGivesWayAndIsTriedAgain(t *testing.T) {
 		r.awaitTold("healthy", runner.Scanned, "")
 		assert.Zero(t, r.awaitTold("stalls", runner.Retrying, "ImagePullFailed").Failures)
 		assert.Equal(t, "stalls", subjectOf(r.awaitJob(3)))
+
+		r.SetRun(r.awaitJob(3), cannotPull)
+		time.Sleep(4 * time.Minute) // with nobody waiting, it is stuck for the same reason
+		for _, state := range r.told("stalls") {
+			assert.Equal(t, state.Stage == runner.Retrying && state.Failures == 0, state.GaveWay, "%+v", state)
+		}
+		assert.Equal(t, 1, r.runner().State("stalls").Failures)
 	})
 }
 

@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +41,16 @@ func TestSubmitNamesTheBadField(t *testing.T) {
 		"no mode":                     {func(s *runner.Scan) { s.Target.Mode = "" }, "target.mode"},
 		"a bad Spec":                  {func(s *runner.Scan) { s.Spec.BackoffLimit = -1 }, "spec.backoffLimit"},
 		"a bad placement for own Job": {func(s *runner.Scan) { own(s); s.Spec.Placement.NodeSelector = map[string]string{"a b": "c"} }, "spec.placement.nodeSelector"},
-		"a negative period":           {func(s *runner.Scan) { s.Every = -time.Second }, "every: Invalid"},
+		"a period and a schedule":     {func(s *runner.Scan) { s.Every, s.Next = time.Hour, func(last time.Time) time.Time { return last } }, "next: Forbidden"},
+		"negative failures":           {func(s *runner.Scan) { s.Failures = -1 }, "failures: Invalid"},
+		"a nil Secret":                {func(s *runner.Scan) { s.Secrets = []*corev1.Secret{nil} }, "secrets[0]: Required"},
+		"a Secret with no name":       {func(s *runner.Scan) { s.Secrets = []*corev1.Secret{{}} }, "secrets[0].metadata.name"},
+		"two Secrets of one name": {func(s *runner.Scan) {
+			s.Secrets = slices.Repeat([]*corev1.Secret{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}, 2)
+		}, "secrets[1].metadata.name: Duplicate"},
+		"a packed Job with no command":         {func(s *runner.Scan) { own(s); s.Spec.PackImage = "busybox:1" }, "job.spec.template.spec.containers[0].command"},
+		"a restart of a scanner with findings": {func(s *runner.Scan) { own(s); s.Job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyOnFailure }, "job.spec.template.spec.restartPolicy: Invalid"},
+		"a negative period":                    {func(s *runner.Scan) { s.Every = -time.Second }, "every: Invalid"},
 		"the target's own namespace": {func(s *runner.Scan) {
 			s.Spec.Namespace = ""
 			s.Target = placement.Target{Mode: placement.Anywhere, Pods: []*corev1.Pod{pt.Pod("shop", "web", "node-1", "web:1")}}
@@ -49,6 +59,7 @@ func TestSubmitNamesTheBadField(t *testing.T) {
 	for name, tc := range cases {
 		t.Run(name, func(t *testing.T) {
 			r, scan := newRig(t), scanOf("a")
+			r.cfg.Lifecycle.ResultExitCodes = []int32{1}
 			tc.change(&scan)
 			require.ErrorContains(t, r.runner().Submit(scan), tc.want)
 			assert.Empty(t, r.runner().States())

@@ -1,8 +1,11 @@
 package runner_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,8 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/scanjob/scanjob/placement"
+	pt "github.com/scanjob/scanjob/placement/placementtest"
 	"github.com/scanjob/scanjob/runner"
 )
 
@@ -74,4 +80,34 @@ func TestFailedRequestsAreRetried(t *testing.T) {
 	r.awaitRest()
 	assert.False(t, r.exists(r.awaitJob(1)))
 	assert.Len(t, r.collected(), 1)
+}
+
+// Planning releases the lock, and calls no hook from which a test could submit. So this one submits all the time.
+func TestASubmitDuringPlanningDoesNotPairAJobWithAnotherScan(t *testing.T) {
+	r := newRig(t)
+	r.cfg.Limiter.Max = 100
+	for i := range 300 {
+		r.Put(pt.Node(fmt.Sprint("more-", i)))
+	}
+	var created atomic.Int32
+	matches := func(_ context.Context, scan runner.Scan, job *batchv1.Job) error {
+		assert.Equal(t, scan.Spec.Template.Spec.Containers[0].Args, job.Spec.Template.Spec.Containers[0].Args)
+		return nil
+	}
+	r.hooks.Prepare = matches
+	r.hooks.Created = func(ctx context.Context, scan runner.Scan, job *batchv1.Job) error {
+		defer created.Add(1)
+		return matches(ctx, scan, job)
+	}
+	r.start()
+	deadline := time.Now().Add(patience)
+	for key := range int32(20) {
+		scan := scanOf(fmt.Sprint(key))
+		scan.Target = placement.Target{Mode: placement.Anywhere, Pods: []*corev1.Pod{pt.Pod("shop", scan.Key, "node-1", "web:1")}}
+		for n := 0; created.Load() <= key; n++ {
+			require.True(t, time.Now().Before(deadline), "submitting must not keep a scan from starting")
+			scan.Spec.Template.Spec.Containers[0].Args = []string{fmt.Sprint(n)}
+			r.submit(scan)
+		}
+	}
 }

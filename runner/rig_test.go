@@ -44,6 +44,12 @@ var (
 
 var ctx = klog.NewContext(context.Background(), klog.Logger{})
 
+// TestMain keeps client-go's informers from logging each request of an outage.
+func TestMain(m *testing.M) {
+	klog.SetLogger(klog.Logger{})
+	m.Run()
+}
+
 func duration(d time.Duration) metav1.Duration { return metav1.Duration{Duration: d} }
 
 // rig is a host on a cluster in memory, which records what its hooks are given.
