@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/limiter"
 )
@@ -96,18 +97,17 @@ func (e *entry) submit(s *Scan, revision string) {
 	if e.scan != nil && e.revision != revision {
 		e.setbacks = nil
 	}
-	if e.scan == nil || e.revision != revision {
-		e.given, e.tookGiven = givenFailures(s), false
-	}
+	isNew := e.scan == nil || e.revision != revision
 	if e.result != nil && e.result.revision != revision {
 		e.result = nil
 	}
 	e.key, e.scan, e.revision, e.planned = s.Key, s, revision, false
-	switch old := e.result; {
-	case old == nil && !s.Last.IsZero():
-		e.result = &storedResult{revision: revision, at: s.Last}
-	case old != nil && s.Last.After(latest(old.at, old.rescanAt)):
+	if old := ptr.Deref(e.result, storedResult{}); s.Last.After(latest(old.at, old.rescanAt)) {
 		e.result = &storedResult{revision: revision, at: s.Last, node: old.node}
+		e.given = nil // a standby learns of the leader's success only from this
+	}
+	if isNew {
+		e.given, e.tookGiven = givenFailures(s), false
 	}
 	e.scheduleResult()
 	if e.state.Stage == "" || e.state.Revision != s.Revision || e.state.Stage == Scanned || e.isScanned(time.Now()) {

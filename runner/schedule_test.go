@@ -227,3 +227,17 @@ func TestAKeptFailureIsNotCountedAgainAfterARestart(t *testing.T) {
 		}))
 	}
 }
+
+func TestAStandbyDropsFailuresOnceTheLeaderHasAResult(t *testing.T) {
+	simulate(t, func(_ *testing.T, r *rig) {
+		scan := scanOf("a")
+		scan.Every, scan.Failures, scan.GivenUp = time.Hour, 6, true
+		r.submit(scan)
+		time.Sleep(time.Hour)
+		scan.Last, scan.Failures, scan.GivenUp = time.Now(), 0, false
+		r.submit(scan)
+		time.Sleep(2 * time.Hour)
+		r.start()
+		r.awaitJob(1)
+	})
+}
