@@ -54,7 +54,10 @@ func (l *loop) create(e *entry, p *plan) {
 		l.locked(func() {
 			wanted = context.Cause(ctx) == nil && j.isWanted(time.Now())
 			j.secrets, j.staysSuspended, j.createdAt = finished.secrets, finished.staysSuspended, time.Now()
-			e.addWarnings(finished.warnings)
+			if len(p.decision.Source.ImagePullSecrets) > 0 && l.cfg.CopyPullSecrets && j.isCurrent() {
+				e.ensureSetbacks().secretWarnings = finished.warnings
+				e.setWarnings(p)
+			}
 		})
 		switch {
 		case !wanted:

@@ -118,8 +118,7 @@ func (l *loop) plan(e *entry) *plan {
 		l.queue.add(e.id)
 		return nil
 	}
-	e.warnings = nil
-	e.addWarnings(p.decision.Warnings)
+	e.setWarnings(p)
 	l.settleRoom(e, p)
 	if p.job == nil {
 		l.publishUnplaced(e, p)
@@ -150,9 +149,10 @@ func (l *loop) decideUnlocked(p *plan, nodeNames []string) {
 	}
 }
 
-func (e *entry) addWarnings(warnings []string) {
-	for _, warning := range warnings {
-		e.warnings = append(slices.Clip(e.warnings), text.Line(warning, text.MaxMessage))
+func (e *entry) setWarnings(p *plan) {
+	e.warnings = nil
+	for _, warning := range slices.Concat(p.decision.Warnings, ptr.Deref(e.setbacks, setbacks{}).secretWarnings) {
+		e.warnings = append(e.warnings, text.Line(warning, text.MaxMessage))
 	}
 }
 

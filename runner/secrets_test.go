@@ -325,3 +325,27 @@ func TestAHostsOwnJobGetsCredentialsBesideItsSecrets(t *testing.T) {
 		assert.Equal(t, "DOCKER_CONFIG", job.Spec.Template.Spec.Containers[0].Env[0].Name)
 	})
 }
+
+func TestTheWarningAboutAPullSecretStaysWithTheFailure(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		scan := r.privateScan(placement.Anywhere, "shop")
+		secret := simcluster.List[*corev1.Secret](r.Cluster)[0]
+		r.Remove(secret)
+		r.cfg.Limiter.ParkAfter = 2
+		r.script = func(job *batchv1.Job) run {
+			if r.credentialOf(job) == "none" {
+				return fails
+			}
+			return succeeds
+		}
+		r.submit(scan)
+		r.start()
+		r.awaitRest()
+		require.Equal(t, runner.GivenUp, r.runner().State("a").Stage)
+		assert.Equal(t, 1, strings.Count(fmt.Sprint(r.runner().State("a").Warnings), `"pull" does not exist`))
+
+		r.Put(secret)
+		r.runner().Rescan("a")
+		assert.Empty(t, r.awaitTold("a", runner.Scanned, "").Warnings)
+	})
+}

@@ -24,6 +24,8 @@ type setbacks struct {
 	nextTry       time.Time // the earliest, after the last of these:
 	refusals      int       // unpinned pods that a kubelet had no room for
 	replaced      int       // Jobs of another runner that were deleted
+	// secretWarnings are from the last try that read pull secrets. They may explain why later ones fail.
+	secretWarnings []string
 
 	// These change the next try.
 	memory          map[string]memorySize // by container; it outlasts a success
