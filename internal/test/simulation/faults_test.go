@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/scanjob/scanjob/internal/simcluster"
 	pt "github.com/scanjob/scanjob/placement/placementtest"
 )
 
@@ -32,8 +33,8 @@ type fault struct {
 
 // faultKinds each draw a fault that lasts for the given time. id is unique among a seed's faults.
 var faultKinds = []func(d dice, id string, lasts time.Duration) (name string, begin func(*trial) func()){
-	watchLags, watchLags, outage, requestsFail, requestsFail, hostIsKilled, hookMisbehaves, storeIsDown,
-	nodeLeaves, nodeJoins, nodesAreFull, quotaIsSet, targetChanges,
+	watchLags, watchLags, outage, requestsFail, requestsFail, hostIsKilled, hostIsKilled, leaseIsLost, hookMisbehaves, storeIsDown,
+	nodeLeaves, nodeJoins, nodesAreFull, quotaIsSet, targetChanges, scansAreDeleted,
 }
 
 func drawFaults(d dice) []fault {
@@ -134,6 +135,18 @@ func hostIsKilled(d dice, _ string, lasts time.Duration) (string, func(*trial) f
 	}
 }
 
+func leaseIsLost(dice, string, time.Duration) (string, func(*trial) func()) {
+	return "the host is a standby", func(t *trial) func() {
+		t.process.kill()
+		t.standby = true
+		return func() {
+			if t.standby && t.downs == 0 {
+				t.process, t.standby = t.run(t.process.Runner), false
+			}
+		}
+	}
+}
+
 // A hookFault comes before a hook's own work, which its error prevents.
 type hookFault func(context.Context) error
 
@@ -223,6 +236,27 @@ func targetChanges(d dice, id string, _ time.Duration) (string, func(*trial) fun
 			return func() { t.want(changed) }
 		}
 		t.want(changed)
+		return nil
+	}
+}
+
+func scansAreDeleted(d dice, _ string, _ time.Duration) (string, func(*trial) func()) {
+	wholeJobs := d.oneIn(2)
+	return fmt.Sprintf("someone deletes the running pods (by deleting their Jobs: %t)", wholeJobs), func(t *trial) func() {
+		for _, pod := range simcluster.List[*corev1.Pod](t.Cluster) {
+			if pod.Namespace != namespace || pod.Status.Phase != corev1.PodRunning {
+				continue
+			}
+			var victim simcluster.Object = pod
+			t.locked(func() {
+				a := t.attempts[pod.OwnerReferences[0].UID]
+				t.noteInterference(a)
+				if wholeJobs && !a.deleted {
+					victim = a.job
+				}
+			})
+			t.Remove(victim)
+		}
 		return nil
 	}
 }

@@ -28,7 +28,7 @@ func scanOf(key string, edits ...func(*runner.Scan)) runner.Scan {
 		Subject: corev1.ObjectReference{Kind: "Deployment", Namespace: "apps", Name: key},
 		PodSpec: &corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "registry.example/app:1"}}},
 	}}
-	s.Spec.Namespace, s.Spec.Annotations = namespace, map[string]string{keyAnnotation: key}
+	s.Spec.Namespace, s.Spec.Annotations = namespace, map[string]string{keyAnnotation: key, revisionAnnotation: s.Revision}
 	s.Spec.Template.Spec.Containers = []corev1.Container{{
 		Name: "scan", Image: "registry.example/scanner:1", Command: []string{"scan"},
 		Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m")}},

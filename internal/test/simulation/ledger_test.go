@@ -43,6 +43,7 @@ type attempt struct {
 	pinned bool
 	run    simcluster.Run
 
+	started   time.Time // when its pod began to run
 	ended     time.Time // when its pod did
 	hasResult bool      // its pod succeeded, and was not cut short
 	stored    bool
@@ -171,6 +172,9 @@ func (l *ledger) observePod(change simcluster.Change, a *attempt) {
 	}
 	if pod.Spec.NodeName != "" {
 		a.node = pod.Spec.NodeName
+	}
+	if pod.Status.Phase == corev1.PodRunning && a.started.IsZero() {
+		a.started = time.Now()
 	}
 	state := describe(pod)
 	if change.Type == watch.Deleted || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {

@@ -28,6 +28,8 @@ const (
 	nothingLeft    promise = "no Job, pod or Secret is left"
 	backsOff       promise = "no request is repeated without a backoff"
 	noBlameForRoom promise = "no failure is counted without a cause, and lack of room is none"
+	leftToFinish   promise = "a healthy scan that runs is left to finish"
+	scannedOnce    promise = "a key that has its result is not scanned again"
 	secretsFirst   promise = "a pod's Secrets exist before it does"
 	endIsReported  promise = "Ended hears of each Job before its deletion"
 )
@@ -73,6 +75,7 @@ type marks struct {
 	blamed   bool // it is among its key's causes
 	outdated bool // its key was forgotten or revised while it was unfinished
 	reported bool // to Ended
+	meddled  bool // someone else deletes it or its pod
 	// Collect was first and last called for it at these times.
 	firstOffer, lastOffer time.Time
 }
@@ -142,6 +145,9 @@ func (r *referee) judgeNewJob(a *attempt) {
 	if run := target.runOf(a.number); run.Stall != "" && run.Stall != lifecycle.ReasonImagePullFailed || a.pinned && !r.nodes[a.node] {
 		r.blame(a)
 	}
+	if r.book.results[a.key].revision == a.job.Annotations[revisionAnnotation] && target.scan.Every == 0 {
+		r.broke(scannedOnce, a.key, "Job %d is created", a.number)
+	}
 	var onNode, inGroup int
 	for other := range r.book.active {
 		if a.pinned && other.pinned && other.node == a.node {
@@ -172,6 +178,12 @@ func (r *referee) judgePod(how watch.EventType, pod *corev1.Pod, a *attempt) {
 
 func (r *referee) judgeDeletion(a *attempt) {
 	m := r.marks[a]
+	if m.meddled {
+		return
+	}
+	if !a.started.IsZero() && a.ended.IsZero() && time.Since(a.started) > time.Second && !m.outdated && !m.blamed && r.causes[a.key] == 0 {
+		r.broke(leftToFinish, a.key, "Job %d is deleted after it has run for %s", a.number, time.Since(a.started))
+	}
 	if !m.reported {
 		r.broke(endIsReported, a.key, "Job %d is deleted", a.number)
 	}
@@ -206,6 +218,11 @@ func (r *referee) outdate(key string) {
 	}
 }
 
+func (r *referee) noteInterference(a *attempt) {
+	r.marks[a].meddled = true
+	r.blame(a)
+}
+
 func (r *referee) noteCollecting(result runner.Result) {
 	a := r.book.attempts[result.Job.UID]
 	m := r.marks[a]
@@ -224,8 +241,9 @@ func (r *referee) noteEnded(ended runner.Attempt) {
 func (r *referee) judgeOutput(result runner.Result, output string) {
 	a := r.book.attempts[result.Job.UID]
 	rightlyPartial := !result.Whole && a.run.Containers != nil && len(result.Outputs) == 1
-	if !rightlyPartial && !(result.Whole && a.hasResult) || result.Key != a.key || output != reportOn(a.key) {
-		r.broke(onlyWhole, a.key, "Collect got %q for %s from Job %d, which has a result: %t", output, result.Key, a.number, a.hasResult)
+	rightlyWhole := result.Whole && a.hasResult
+	if !rightlyPartial && !rightlyWhole || result.Key != a.key || result.Revision != a.job.Annotations[revisionAnnotation] || output != reportOn(a.key) {
+		r.broke(onlyWhole, a.key, "Collect got %q for %s at %s from Job %d, which has a result: %t", output, result.Key, result.Revision, a.number, a.hasResult)
 	}
 }
 

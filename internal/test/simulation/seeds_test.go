@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -101,6 +102,16 @@ func TestMistakesAreCaught(t *testing.T) {
 		"a Secret is not made": {secretsFirst, func(_ *trial, h *host, _ *rest.Config) {
 			for i := range h.scans {
 				h.scans[i].Secrets = nil
+			}
+		}},
+		"a restart replaces the Jobs that it finds": {leftToFinish, func(t *trial, h *host, _ *rest.Config) {
+			for i := range h.scans {
+				h.scans[i].Revision = fmt.Sprint("life-", t.life)
+			}
+		}},
+		"a result falls due with no schedule": {scannedOnce, func(_ *trial, h *host, _ *rest.Config) {
+			for i := range h.scans {
+				h.scans[i].Every = time.Minute
 			}
 		}},
 		"Ended is not called": {endIsReported, func(_ *trial, h *host, _ *rest.Config) { h.hooks.Ended = nil }},

@@ -34,7 +34,8 @@ type trial struct {
 	// These belong to the goroutine that plays the steps.
 	steps   []step
 	process process
-	downs   int // how many faults keep the host down
+	standby bool // the process has lost its lease
+	downs   int  // how many faults keep the host down
 
 	// These are guarded by the ledger's lock.
 	wanted        map[string]bool
@@ -117,7 +118,7 @@ func (t *trial) want(target *target) {
 
 func (t *trial) revise(target *target, revision string) {
 	t.locked(func() { t.outdate(target.scan.Key) })
-	target.scan.Revision = revision
+	target.scan.Revision, target.scan.Spec.Annotations[revisionAnnotation] = revision, revision
 }
 
 func (t *trial) forget(target *target) {
@@ -152,7 +153,7 @@ func (t *trial) startHost() {
 	var err error
 	h.client, err = kubernetes.NewForConfig(config)
 	require.NoError(t.t, err)
-	t.process = t.start(h)
+	t.process, t.standby = t.start(h), false
 }
 
 // stopHost is a SIGKILL: from its first moment, no request and no hook of the process has any effect.

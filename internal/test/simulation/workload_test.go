@@ -105,10 +105,11 @@ func drawWorkload(d dice) workload {
 	if d.oneIn(2) {
 		natures = append(natures, failing, unpullable, unstorable)
 	}
-	if d.oneIn(10) { // so many fail that it looks like a shared fault
-		natures = append(natures, flaky, flaky, flaky, flaky, flaky, flaky, failing, failing, failing, failing)
+	keys := 2 + d.IntN(4+2*caps.Max)
+	if d.oneIn(25) { // so many fail that it looks like a shared fault
+		natures, keys = []nature{flaky, flaky, flaky, flaky, failing, failing, stalling, sound}, 16
 	}
-	for i := range 3 + d.IntN(6+3*caps.Max) {
+	for i := range keys {
 		w.targets = append(w.targets, drawTarget(d, i, pick(d, natures...)))
 	}
 	return w

@@ -24,8 +24,8 @@ import (
 const (
 	// namespace is where every Job runs.
 	namespace = "scans"
-	// keyAnnotation on a Job tells the ledger whose scan it is.
-	keyAnnotation = "simulation.example/key"
+	// These annotations on a Job tell the ledger whose scan it is.
+	keyAnnotation, revisionAnnotation = "simulation.example/key", "simulation.example/revision"
 	// spinLimit is how long, in real time, the simulated clock may stand still.
 	spinLimit = 2 * time.Minute
 )
@@ -96,7 +96,10 @@ func (w *world) runOf(job *batchv1.Job) simcluster.Run {
 func reportOn(key string) string { return "report on " + key }
 
 // wait lets d pass.
-func (w *world) wait(d time.Duration) { w.waitFor(d, func() bool { return false }) }
+func (w *world) wait(d time.Duration) {
+	time.Sleep(d)
+	w.ticks.Add(1)
+}
 
 // waitFor lets time pass until done, which it asks each second, and reports whether that came within limit.
 func (w *world) waitFor(limit time.Duration, done func() bool) bool {
