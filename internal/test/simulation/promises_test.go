@@ -191,7 +191,10 @@ func (r *referee) judgeDeletion(a *attempt) {
 		return
 	}
 	if m.firstOffer.IsZero() {
-		r.broke(noResultLost, a.key, "Job %d was never given to Collect", a.number)
+		// Until the Job controller has seen the pod's end, no precondition can stop a deletion.
+		if time.Since(a.ended) > simcluster.RealPace().Controller {
+			r.broke(noResultLost, a.key, "Job %d was never given to Collect", a.number)
+		}
 		return
 	}
 	if offered := time.Since(m.firstOffer); offered < collectTimeout-time.Minute {
@@ -305,7 +308,8 @@ func (r *referee) keyOf(request simcluster.Request) string {
 	return ""
 }
 
-// awaitHealthyKeys waits until each has a result for its revision. One that the faults have parked gets its time after that.
+// awaitHealthyKeys waits until each has a result for its revision. One that the faults have parked gets its time
+// after that, and again if it is then parked for a failure of its own.
 func (t *trial) awaitHealthyKeys() {
 	deadline := time.Now().Add(recovery)
 	for _, target := range t.targets {
@@ -315,10 +319,13 @@ func (t *trial) awaitHealthyKeys() {
 			continue
 		}
 		state := t.process.State(key)
-		if state.Stage == runner.GivenUp && t.waitFor(min(time.Until(state.Due), longestParking)+recovery, scanned) {
-			continue
+		for parkings := 0; state.Stage == runner.GivenUp && parkings <= flakyFailures; parkings++ {
+			t.waitFor(min(time.Until(state.Due), longestParking)+recovery, scanned)
+			state = t.process.State(key)
 		}
-		t.locked(func() { t.broke(scannedInTime, key, "it was %s %s: %s", state.Stage, state.Reason, state.Message) })
+		if !scanned() {
+			t.locked(func() { t.broke(scannedInTime, key, "it is %s %s: %s", state.Stage, state.Reason, state.Message) })
+		}
 	}
 }
 

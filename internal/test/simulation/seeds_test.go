@@ -19,12 +19,13 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 300, "how many seeds TestSeeds tries, from 1")
-	onlySeed = flag.Uint64("seed", 0, "the one seed that TestSeeds tries; with -v it prints the whole story")
+	seeds     = flag.Uint64("seeds", 300, "how many seeds TestSeeds tries")
+	firstSeed = flag.Uint64("from", 1, "the first of them")
+	onlySeed  = flag.Uint64("seed", 0, "the one seed that TestSeeds tries; with -v it prints the whole story")
 )
 
 func TestSeeds(t *testing.T) {
-	first, last := uint64(1), *seeds
+	first, last := *firstSeed, *firstSeed+*seeds-1
 	if *onlySeed != 0 {
 		first, last = *onlySeed, *onlySeed
 	}

@@ -36,7 +36,7 @@ type nature string
 
 const (
 	sound      nature = "sound"
-	flaky      nature = "flaky"      // its first two Jobs fail
+	flaky      nature = "flaky"      // its first flakyFailures Jobs fail
 	evicted    nature = "evicted"    // its first Job is evicted, and exits with 0
 	stalling   nature = "stalling"   // its first Job never starts
 	halfDone   nature = "halfdone"   // in its first Job, one of two containers fails or never starts
@@ -44,6 +44,8 @@ const (
 	unpullable nature = "unpullable" // no Job starts
 	unstorable nature = "unstorable" // the store refuses its result
 )
+
+const flakyFailures = 2
 
 // healthy says that the target can get a stored result.
 func (n nature) healthy() bool { return n != failing && n != unpullable && n != unstorable }
@@ -60,7 +62,7 @@ type target struct {
 func (t *target) runOf(n int) simcluster.Run {
 	run := simcluster.Run{For: t.runs, Evicted: t.nature == evicted && n == 1}
 	switch {
-	case t.nature == failing, t.nature == flaky && n <= 2:
+	case t.nature == failing, t.nature == flaky && n <= flakyFailures:
 		run.ExitCode = 1
 	case t.nature == unpullable:
 		run.Stall = lifecycle.ReasonImagePullFailed
