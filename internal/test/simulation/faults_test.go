@@ -218,8 +218,9 @@ func quotaIsSet(d dice, id string, _ time.Duration) (string, func(*trial) func()
 	stays := scans > 1 && d.oneIn(2)
 	return fmt.Sprintf("a quota allows %s=%s (and may stay: %t)", limited, hard, stays), func(t *trial) func() {
 		t.Put(quota)
-		// Results that cannot be stored would fill a quota on Jobs for an hour at a time: no scan could show that the store works.
-		if stays && (limited != "count/jobs.batch" || !t.has(unstorable)) {
+		// Finished Jobs fill a quota on Jobs too, and the manual asks for room for those that are kept or uncollected.
+		finishedJobsStay := t.has(unstorable) || t.config.Lifecycle.KeepSucceeded.Duration > 0
+		if stays && (limited != "count/jobs.batch" || !finishedJobsStay) {
 			return nil
 		}
 		return func() { t.Remove(quota) }

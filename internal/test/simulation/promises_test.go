@@ -4,6 +4,7 @@ package simulation
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -178,6 +179,10 @@ func (r *referee) judgePod(how watch.EventType, pod *corev1.Pod, a *attempt) {
 
 func (r *referee) judgeDeletion(a *attempt) {
 	m := r.marks[a]
+	// What a quota has refused may fit now, so its backoff may begin afresh.
+	maps.DeleteFunc(r.repeated, func(request simcluster.Request, _ time.Time) bool {
+		return request.String() == "create jobs" && request.Name != a.job.Name
+	})
 	if m.meddled {
 		return
 	}
