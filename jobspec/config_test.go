@@ -9,10 +9,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
 	"github.com/scanjob/scanjob/jobspec"
+	"github.com/scanjob/scanjob/placement"
 )
 
 func mustParse(t *testing.T, text string) jobspec.Config {
@@ -92,5 +94,34 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 				assert.ErrorContains(t, err, word)
 			}
 		})
+	}
+}
+
+func TestMirrorsAndPatternsFromAWindowsEditor(t *testing.T) {
+	cfg, err := jobspec.ParseConfig([]byte("\ufeff" + strings.ReplaceAll(`perImage: {image: scanner}
+placement:
+  mirrors:
+    localhost:5000: mirror.test:8443/local/
+    index.docker.io: mirror.test/hub
+  excludeImages:
+  - docker.io/busybox
+  - "*.azurecr.io/*"
+`, "\n", "\r\n")))
+	require.NoError(t, err)
+	for image, want := range map[string]string{
+		"localhost:5000/a:1":     "mirror.test:8443/local/a:1",
+		"localhost:50000/a:1":    "localhost:50000/a:1",
+		"nginx:1@" + digest("a"): "mirror.test/hub/library/nginx:1@" + digest("a"),
+		"busybox":                "",
+		"team.azurecr.io/a/b:1":  "",
+	} {
+		target := placement.Target{Mode: placement.Anywhere, Subject: corev1.ObjectReference{Name: "web"}, PodSpec: &jobOf(corev1.Container{Name: "app", Image: image}).Spec.Template.Spec}
+		_, d, err := jobspec.Plan(target, twoNodes(), cfg)
+		require.NoError(t, err)
+		if want == "" {
+			assert.Equal(t, placement.ReasonImagesExcluded, d.Reason, image)
+		} else {
+			assert.Equal(t, want, d.Images[0].Reference)
+		}
 	}
 }

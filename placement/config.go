@@ -53,7 +53,7 @@ type Config struct {
 	// ExcludeImages leaves out the containers whose image matches a pattern, such as
 	// "own.example.com/*", in which "*" stands for any text, slashes too. A pattern
 	// is held against the reference in the target's spec, before Mirrors, with and
-	// without its tag. A Docker Hub image matches by its short and its full name.
+	// without its tag and digest. A Docker Hub image matches however it is spelt.
 	ExcludeImages []string `json:"excludeImages,omitempty"`
 }
 

@@ -7,27 +7,37 @@ import (
 	"github.com/distribution/reference"
 )
 
-// MatchesAny reports whether a pattern matches the whole of image, or of its
-// repository with or without its tag. A "*" stands for any text, slashes too.
-// The repository counts as it is written, in full, and in Docker Hub's short form.
+// MatchesAny reports whether a pattern matches the whole of image, with or without
+// its tag and its digest. A "*" stands for any text, slashes too. An image on
+// Docker Hub matches by every spelling of its repository.
 func MatchesAny(patterns []string, image string) bool {
-	written := Repository(image)
-	repositories := []string{written}
-	if named, err := reference.ParseNormalizedNamed(written); err == nil {
-		repositories = append(repositories, named.Name(), reference.FamiliarName(named))
+	var tag, digest string
+	if name := Tag(image); name != "" {
+		tag = ":" + name
 	}
-	endings := []string{"", image[len(written):]}
-	if tag := Tag(image); tag != "" {
-		endings = append(endings, ":"+tag)
+	if at := strings.IndexByte(image, '@'); at >= 0 {
+		digest = image[at:]
 	}
-	for _, repository := range repositories {
-		for _, ending := range endings {
+	for _, repository := range spellings(Repository(image)) {
+		for _, ending := range []string{"", tag, digest, tag + digest} {
 			if slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, repository+ending) }) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// spellings returns every name by which a pod could refer to a repository.
+func spellings(repository string) (names []string) {
+	named, err := reference.ParseNormalizedNamed(repository)
+	if err != nil || reference.Domain(named) != "docker.io" {
+		return []string{repository}
+	}
+	for _, registry := range []string{"", "docker.io/", "index.docker.io/"} {
+		names = append(names, registry+reference.Path(named), registry+reference.FamiliarName(named))
+	}
+	return names
 }
 
 // matches differs from path.Match in that "*" spans slashes and nothing else is special.
@@ -48,10 +58,13 @@ func CheckPattern(pattern string) []string {
 	foreign := func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("*._-/:@", r)
 	}
+	// A name with a dot and no path is a registry, unless it ends in a "*" that can stand for the path.
+	name := Repository(pattern)
+	registryAlone := strings.Contains(name, ".") && !strings.Contains(name, "/") && !strings.HasSuffix(name, "*")
 	switch {
 	case pattern == "" || strings.ContainsFunc(pattern, foreign) || strings.Contains(pattern, "//"):
 		return []string{`must be an image in which "*" stands for any text, such as "example.com/team/*"`}
-	case strings.HasSuffix(pattern, "/"), !strings.ContainsAny(pattern, "*/") && strings.Contains(Repository(pattern), "."):
+	case strings.HasSuffix(pattern, "/"), registryAlone:
 		return []string{`names no image; for all that are under it, write "` + strings.TrimSuffix(pattern, "/") + `/*"`}
 	}
 	return nil
