@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/internal/imageref"
-	"github.com/scanjob/scanjob/internal/keys"
 	"github.com/scanjob/scanjob/internal/pack"
+	"github.com/scanjob/scanjob/internal/scheduling"
 )
 
 const (
@@ -49,8 +49,7 @@ func Pack(job *batchv1.Job, image string, except ...string) (*batchv1.Job, error
 	}
 	job = job.DeepCopy()
 	spec := &job.Spec.Template.Spec
-	os := cmp.Or(string(ptr.Deref(spec.OS, corev1.PodOS{}).Name), spec.NodeSelector[corev1.LabelOSStable], job.Annotations[keys.OS])
-	errs := append(checkPackImage(field.NewPath("image"), image, os), checkPackablePod(field.NewPath("job", "spec", "template", "spec"), spec, except)...)
+	errs := append(checkPackImage(field.NewPath("image"), image, osOf(spec)), checkPackablePod(field.NewPath("job", "spec", "template", "spec"), spec, except)...)
 	if len(errs) > 0 {
 		return nil, errs.ToAggregate()
 	}
@@ -70,6 +69,22 @@ func IsPacked(job *batchv1.Job, container string) bool {
 // damaged, or expands to more than 1 GiB, a read fails with an error that wraps
 // [ErrDamaged]. An error of log itself is returned as it is.
 func Unpack(log io.Reader) io.Reader { return pack.NewReader(log, maxUnpacked) }
+
+// osOf returns the operating system that a pod asks for, or "". It is the
+// scanner's, which in Anywhere need not be the one in the [Record].
+func osOf(spec *corev1.PodSpec) string {
+	if spec.OS != nil {
+		return string(spec.OS.Name)
+	}
+	allows := func(os corev1.OSName) bool {
+		return scheduling.Possible(scheduling.And(scheduling.Required(spec.Affinity), scheduling.FromLabels(spec.NodeSelector),
+			scheduling.FromLabels(map[string]string{corev1.LabelOSStable: string(os)})))
+	}
+	if !allows(corev1.Linux) && allows(corev1.Windows) {
+		return string(corev1.Windows)
+	}
+	return ""
+}
 
 func checkPackImage(at *field.Path, image, os string) field.ErrorList {
 	if os != "" && os != string(corev1.Linux) {
@@ -124,6 +139,8 @@ func packPod(spec *corev1.PodSpec, image string, except []string) {
 		}
 		// The end of a packed log would explain nothing.
 		c.TerminationMessagePolicy = corev1.TerminationMessageReadFile
+		// A terminal would change the log's line ends, and the command writes to a pipe in any case.
+		c.TTY = false
 		c.Command = pack.Command(c.Command, cmp.Or(c.TerminationMessagePath, corev1.TerminationMessagePathDefault))
 	}
 }

@@ -155,3 +155,22 @@ func TestAStoredPackedJobAndItsLogAreRead(t *testing.T) {
 	_, err = io.ReadAll(jobspec.Unpack(strings.NewReader(string(log[:len(log)-9]))))
 	assert.ErrorIs(t, err, jobspec.ErrDamaged)
 }
+
+func TestPackGoesByTheScannersOS(t *testing.T) {
+	nodes := list(pt.Node("a", pt.OS("windows")), pt.Node("b"))
+	cfg := configFor(placement.Anywhere)
+	job, d := mustPlan(t, webScan(placement.Anywhere), nodes, cfg)
+	require.Equal(t, "windows", d.Platform.OS)
+	assert.True(t, jobspec.IsPacked(mustPack(t, job), "scan-app"), "a Linux scanner reads a Windows image")
+
+	cfg.Placement.OS = "windows"
+	job, _ = mustPlan(t, webScan(placement.Anywhere, pt.Pending()), nodes, cfg)
+	_, err := jobspec.Pack(job, busybox)
+	assert.ErrorContains(t, err, "needs a Linux pod")
+}
+
+func TestAPackedContainerHasNoTerminal(t *testing.T) {
+	scan := scanner()
+	scan.TTY = true
+	assert.False(t, mustPack(t, jobOf(scan)).Spec.Template.Spec.Containers[0].TTY)
+}
