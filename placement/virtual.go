@@ -40,7 +40,7 @@ func (f *filter) virtualKindsAmong(nodes []*corev1.Node) []virtualKind {
 	found := make([]bool, len(f.virtual))
 	for _, node := range nodes {
 		for i := range f.virtual {
-			if f.virtual[i].labels(node) && scheduling.Match(f.terms, node) {
+			if !found[i] && f.virtual[i].labels(node) && scheduling.Match(f.terms, node) {
 				found[i] = true
 			}
 		}
