@@ -25,7 +25,7 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 		TypeMeta: metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        jobName(cfg.prefix(), t, d),
-			Namespace:   cmp.Or(cfg.Namespace, d.Source.Namespace, d.Subject.Namespace, metav1.NamespaceDefault),
+			Namespace:   cfg.namespaceFor(d),
 			Labels:      labels.Merge(cfg.Labels, own),
 			Annotations: maps.Clone(cfg.Annotations),
 		},
@@ -68,10 +68,14 @@ func build(t *placement.Target, d *placement.Decision, cfg *Config) (*batchv1.Jo
 		template := &job.Spec.Template
 		template.Annotations = labels.Merge(map[string]string{"karpenter.sh/do-not-disrupt": "true"}, template.Annotations)
 	}
-	for _, warning := range carryPullSecrets(job, &record, t.CopyPullSecrets) {
+	for _, warning := range carryPullSecrets(job, &record) {
 		warn(d, warning)
 	}
 	return job, record.annotate(job)
+}
+
+func (c *Config) namespaceFor(d *placement.Decision) string {
+	return cmp.Or(c.Namespace, d.Source.Namespace, d.Subject.Namespace, metav1.NamespaceDefault)
 }
 
 // adoptTemplate is adoptImages for a config with no PerImage. A container that

@@ -32,9 +32,12 @@ const (
 // In Anywhere, the copies of PerImage, or else all containers, find the Secret
 // through DOCKER_CONFIG, unless they set that variable themselves. Where the pod
 // runs or mounts a scanned image, it is a pull secret beside the pod's own, and
-// no container can read it. In ImageLocal that holds up to ten credentials for
-// each image: from Kubernetes 1.35 a node gives a cached image only for the one
-// that pulled it, which need not be the first.
+// no container can read it. Beside PerImage in Anywhere, a container of the
+// template does not count as running one, since every scan has it.
+//
+// In ImageLocal the Secret holds up to ten credentials for each image: from
+// Kubernetes 1.35 a node gives a cached image only for the one that pulled it,
+// which need not be the first.
 //
 // The Secret is in the Job's namespace, and is named "scanjob-credentials".
 // Rename it and the pod's reference for each Job, as the runner does, and create
@@ -91,16 +94,22 @@ func secretsOf(source placement.Source, secrets []*corev1.Secret) (own []*corev1
 }
 
 // pulledByKubelet returns the scanned images that the pod runs or mounts, as it
-// spells them. The scanner's image and busybox do not count, even when scanned.
+// spells them. The admin's own containers do not count, even if the target has the
+// same image. They are the one that copies busybox and, in Anywhere with PerImage, all.
 func (r *Record) pulledByKubelet(spec *corev1.PodSpec) (references []string) {
 	for _, use := range imageUses(nil, spec) {
-		isOwn := !use.volume && (use.readers[0] == toolsName || r.Mode == placement.Anywhere && r.scansWith(use.readers[0]))
+		isOwn := !use.volume && (use.readers[0] == toolsName || r.Mode == placement.Anywhere && r.namesScanners())
 		isScanned := use.among(r.Images) != nil || slices.ContainsFunc(r.Images, func(image ScannedImage) bool { return image.Reference == *use.reference })
 		if isScanned && !isOwn {
 			references = append(references, *use.reference)
 		}
 	}
 	return references
+}
+
+// namesScanners reports whether any image has ScannedBy, which in Anywhere only PerImage sets.
+func (r *Record) namesScanners() bool {
+	return slices.ContainsFunc(r.Images, func(image ScannedImage) bool { return len(image.ScannedBy) > 0 })
 }
 
 func (r *Record) scansWith(container string) bool {
@@ -111,7 +120,7 @@ func (r *Record) scansWith(container string) bool {
 func addPullSecret(job *batchv1.Job, record *Record, images []string, secrets []*corev1.Secret) (config []byte, warnings []string) {
 	spec := &job.Spec.Template.Spec
 	if record.Mode == placement.Anywhere && len(secrets) > 0 {
-		warnings = append(warnings, "no container gets the target's credentials, since the pod runs or mounts a scanned image")
+		warnings = append(warnings, "no container gets the target's credentials, since the pod runs or mounts the scanned image "+images[0])
 	}
 	if carriesPullSecrets(job, record.Source) {
 		return nil, warnings
@@ -139,10 +148,8 @@ func addPullSecret(job *batchv1.Job, record *Record, images []string, secrets []
 // addDockerConfig returns the credentials for the scanner, and mounts their Secret.
 func addDockerConfig(spec *corev1.PodSpec, record *Record, secrets []*corev1.Secret) (config []byte, warnings []string) {
 	var images []string
-	hasPerImage := false
 	for _, image := range record.Images {
 		images = append(images, image.Reference)
-		hasPerImage = hasPerImage || len(image.ScannedBy) > 0
 	}
 	config, warnings = DockerConfig(images, secrets)
 	if config == nil {
@@ -150,7 +157,8 @@ func addDockerConfig(spec *corev1.PodSpec, record *Record, secrets []*corev1.Sec
 	}
 	for _, c := range containersOf(nil, spec) {
 		switch {
-		case isTools(*c) || hasPerImage && !record.scansWith(c.Name):
+		case isTools(*c) || record.namesScanners() && !record.scansWith(c.Name):
+			// It is no scanner.
 		case slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == dockerConfigVariable }):
 			warnings = append(warnings, fmt.Sprintf("container %s does not get the target's credentials, since it sets %s itself", c.Name, dockerConfigVariable))
 		default:

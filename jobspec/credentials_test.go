@@ -93,7 +93,9 @@ func TestWhoGetsTheCredentials(t *testing.T) {
 		}, want: forContainers("helper", "scan")},
 		"a scanner that scans its own image and busybox": {mode: placement.Anywhere,
 			change: func(c *jobspec.Config) { c.PerImage.Image, c.PackImage = webImage, webImage }, want: forContainers("scan-app")},
-		"a pod that runs the target's image too": {placement.Anywhere, func(c *jobspec.Config) { c.Template.Spec.InitContainers = list(tenant) },
+		"a helper whose image the target has too": {mode: placement.Anywhere,
+			change: func(c *jobspec.Config) { c.Template.Spec.InitContainers = list(tenant) }, want: forContainers("scan-app")},
+		"a pod that runs the target's image too": {placement.Anywhere, func(c *jobspec.Config) { c.PerImage, c.Template.Spec.Containers = nil, list(scanner(), tenant) },
 			forKubelet, "no container gets"},
 		"a scanner with a config of its own": {placement.Anywhere,
 			func(c *jobspec.Config) { c.PerImage.Env = list(corev1.EnvVar{Name: "DOCKER_CONFIG", Value: "/own"}) }, given{}, "sets DOCKER_CONFIG itself"},
@@ -160,11 +162,17 @@ func TestCredentialsNeedAPlacedJobThatHasNone(t *testing.T) {
 func TestPlanWarnsOnceOfPullSecretsThatTheScanWillNotGet(t *testing.T) {
 	for _, mode := range list(placement.Anywhere, placement.ImageLocal, placement.ImagePull) {
 		target, cfg := webScan(mode, pullSecrets("pull")), configFor(mode)
-		cfg.Namespace = "scans"
+		// The template's Secret of that name is not the target's.
+		cfg.Namespace, cfg.Template.Spec.ImagePullSecrets = "scans", target.Pods[0].Spec.ImagePullSecrets
 		_, d := mustPlan(t, target, twoNodes(), cfg)
 		require.Len(t, d.Warnings, 1, mode)
 		assert.Contains(t, d.Warnings[0], "pull secrets (pull)")
 		assert.Contains(t, d.Warnings[0], "copyPullSecrets")
+
+		inOwnNamespace := cfg
+		inOwnNamespace.Namespace = ""
+		_, d = mustPlan(t, target, twoNodes(), inOwnNamespace)
+		assert.Equal(t, mode == placement.Anywhere, len(d.Warnings) > 0, d.Warnings)
 
 		target.CopyPullSecrets = true
 		_, d = mustPlan(t, target, twoNodes(), cfg)

@@ -53,10 +53,13 @@ func decide(t placement.Target, nodes []*corev1.Node, cfg *Config) (placement.De
 		_, err := placement.Decide(t, nodes, nil, placement.Config{})
 		return placement.Decision{}, nil, append(check.Nest(nil, err), errs...).ToAggregate()
 	}
-	// The pod's size depends on how many images are scanned, which the decision
-	// tells. So start with one copy of PerImage, and decide again if there are more.
-	for copies := 1; ; {
-		scanPod := cfg.scanPod(t.Mode, copies)
+	// The decision tells how many images are scanned, which sets the pod's size, and
+	// whose pull secrets it carries. So start with one copy of PerImage and no secret,
+	// and decide again if that was wrong.
+	copies := 1
+	var carried []corev1.LocalObjectReference
+	for {
+		scanPod := cfg.scanPod(t.Mode, copies, carried)
 		d, err := placement.Decide(t, nodes, scanPod, cfg.Placement)
 		if err != nil {
 			return placement.Decision{}, nil, err
@@ -65,15 +68,24 @@ func decide(t placement.Target, nodes []*corev1.Node, cfg *Config) (placement.De
 			return placement.Decision{}, nil, field.ErrorList{field.Required(field.NewPath("target", "subject", "name"),
 				"the Job is named after it; it may be left out only for a node, an image, one pod or one controller's pods")}.ToAggregate()
 		}
-		if !cfg.sizeGrowsWithImages() {
-			return d, scanPod, nil
+		needed := 1
+		if cfg.sizeGrowsWithImages() {
+			needed = len(groupImages(d.Images, cfg.OncePerImage))
 		}
-		needed := len(groupImages(d.Images, cfg.OncePerImage))
-		if needed <= copies {
+		if needed > copies {
+			copies = needed
+			continue
+		}
+		// The pod's pull secrets decide nothing but the warning that it lacks the target's.
+		mayWarn := len(d.Warnings) > 0 && len(d.Source.ImagePullSecrets) > 0
+		if mayWarn && carried == nil && usesTargetImage(d.Mode) && cfg.namespaceFor(&d) == d.Source.Namespace {
+			carried = d.Source.ImagePullSecrets
+			continue
+		}
+		if cfg.sizeGrowsWithImages() {
 			suggestOncePerImage(&d, needed)
-			return d, scanPod, nil
 		}
-		copies = needed
+		return d, scanPod, nil
 	}
 }
 
@@ -92,11 +104,18 @@ func (c *Config) sizeGrowsWithImages() bool {
 	return c.PerImage != nil && len(c.PerImage.Resources.Requests)+len(c.PerImage.Resources.Limits) > 0
 }
 
-// scanPod returns a pod as large as the Job's will be. It shares memory with c.
-func (c *Config) scanPod(mode placement.Mode, copies int) *corev1.PodSpec {
+// scanPod returns a pod as large as the Job's will be. It lists only the target's
+// pull secrets, since one of the template's may share a name with them and be
+// another Secret. It shares memory with c.
+func (c *Config) scanPod(mode placement.Mode, copies int, pullSecrets []corev1.LocalObjectReference) *corev1.PodSpec {
 	spec := c.Template.Spec
+	spec.ImagePullSecrets = pullSecrets
 	if c.PerImage != nil && mode != placement.OnNode {
-		spec.Containers = slices.Concat(spec.Containers, slices.Repeat([]corev1.Container{*c.PerImage}, copies))
+		scan := *c.PerImage
+		if usesTargetImage(mode) && !c.Placement.Mount {
+			scan.Image = "" // the target's takes its place
+		}
+		spec.Containers = slices.Concat(spec.Containers, slices.Repeat([]corev1.Container{scan}, copies))
 	}
 	return &spec
 }

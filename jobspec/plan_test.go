@@ -187,3 +187,15 @@ func TestOnlyAPinnedScanKeepsKarpenterOffItsNode(t *testing.T) {
 		assert.Equal(t, "false", job.Spec.Template.Annotations[key], mode)
 	}
 }
+
+func TestNeverWarnsOnlyForAnImageThatTheJobKeeps(t *testing.T) {
+	nodes := list(pt.Node("a", pt.Versions("v1.35.0", "containerd://2.1.0")))
+	for _, mount := range list(false, true) {
+		cfg := configFor(placement.ImagePull)
+		cfg.PerImage.ImagePullPolicy, cfg.Placement.Mount = corev1.PullNever, mount
+		job, d := mustPlan(t, webScan(placement.ImagePull), nodes, cfg)
+		keepsNever := job.Spec.Template.Spec.Containers[0].ImagePullPolicy == corev1.PullNever
+		assert.Equal(t, mount, keepsNever)
+		assert.Equal(t, keepsNever, strings.Contains(strings.Join(d.Warnings, ""), "policy Never"), d.Warnings)
+	}
+}

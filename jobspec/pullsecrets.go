@@ -24,23 +24,16 @@ func usablePullSecrets(listed []corev1.LocalObjectReference) (usable []corev1.Lo
 	return usable
 }
 
-// carryPullSecrets gives the Job the target's pull secrets, if they are in its
-// namespace. willCopy says that the host passes them on if they are not.
-func carryPullSecrets(job *batchv1.Job, record *Record, willCopy bool) (warnings []string) {
+// carryPullSecrets gives the Job the target's pull secrets, if they are in its namespace.
+func carryPullSecrets(job *batchv1.Job, record *Record) (warnings []string) {
 	spec, source := &job.Spec.Template.Spec, record.Source
-	switch {
-	case len(source.ImagePullSecrets) == 0:
-	case job.Namespace == source.Namespace:
+	if len(source.ImagePullSecrets) > 0 && job.Namespace == source.Namespace {
 		warnings = warnOfAccountSecrets(spec, record)
 		for _, secret := range source.ImagePullSecrets {
 			if !hasPullSecret(spec, secret.Name) {
 				spec.ImagePullSecrets = append(spec.ImagePullSecrets, secret)
 			}
 		}
-	// In Anywhere they would not reach the scanner in any namespace, and placement warns of that.
-	case !willCopy && usesTargetImage(record.Mode):
-		warnings = []string{fmt.Sprintf("the target's pull secrets (%s) cannot be used from namespace %s; a private image needs them, "+
-			"from Kubernetes 1.35 even when cached; set the runner's copyPullSecrets", listPullSecrets(source), job.Namespace)}
 	}
 	if len(source.ImagePullSecrets) == maxPullSecrets {
 		warnings = append(warnings, fmt.Sprintf("no more than the first %d of the target's pull secrets are used", maxPullSecrets))

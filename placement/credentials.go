@@ -22,7 +22,7 @@ func (t *Target) credentialsOf(r *replica) credentials {
 	switch {
 	case slices.Contains(t.TriedNamespaces, t.namespaceOf(r)):
 		return tried
-	case t.CopyPullSecrets && len(pullSecretNames(r.spec)) == 0:
+	case t.CopyPullSecrets && len(pullSecretNames(r.spec.ImagePullSecrets)) == 0:
 		return lacking
 	}
 	return suitable
@@ -36,8 +36,8 @@ func (t *Target) namespaceOf(r *replica) string {
 }
 
 // pullSecretNames passes over an empty name, which the API server accepts and the kubelet ignores.
-func pullSecretNames(spec *corev1.PodSpec) (names []string) {
-	for _, secret := range spec.ImagePullSecrets {
+func pullSecretNames(secrets []corev1.LocalObjectReference) (names []string) {
+	for _, secret := range secrets {
 		if secret.Name != "" {
 			names = append(names, secret.Name)
 		}

@@ -17,7 +17,8 @@ import (
 // scanPod is the scan's own pod, and may be nil. Its node selector, affinity
 // and tolerations are merged with the config's, its requests are held against
 // each node's allocatable, its runtime class and image volumes against each
-// node's runtime, and its nodeName is ignored.
+// node's runtime, and its nodeName is ignored. A warning names the target's pull
+// secrets that it lacks.
 //
 // A pinned decision reads only the nodes that t names, in Node or through its
 // pods, so a host may pass just those unless it sets [Config.PullFallback]. It

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/scanjob/scanjob/internal/imageref"
@@ -17,21 +18,11 @@ func (q *question) placedWarnings(d *Decision) []string {
 	return []string{q.evictionWarning(), q.priorityWarning(), q.pullNeverWarning(d), q.pullSecretsWarning(d)}
 }
 
-// specs returns the specs of the target's pods, and its PodSpec.
-func (t *Target) specs() (specs []*corev1.PodSpec) {
-	for _, pod := range t.Pods {
-		specs = append(specs, &pod.Spec)
-	}
-	if t.PodSpec != nil {
-		specs = append(specs, t.PodSpec)
-	}
-	return specs
-}
-
 // evictionWarning covers a scan with no priority class, which has priority 0 and may preempt.
 func (q *question) evictionWarning() string {
-	negative := func(spec *corev1.PodSpec) bool { return ptr.Deref(spec.Priority, 0) < 0 }
-	if q.scanPod.PriorityClassName != "" || !slices.ContainsFunc(q.target.specs(), negative) || len(needsOf(q.scanPod)) == 0 {
+	negative := func(spec *corev1.PodSpec) bool { return spec != nil && ptr.Deref(spec.Priority, 0) < 0 }
+	preemptible := negative(q.target.PodSpec) || slices.ContainsFunc(q.target.Pods, func(pod *corev1.Pod) bool { return negative(&pod.Spec) })
+	if q.scanPod.PriorityClassName != "" || !preemptible || len(needsOf(q.scanPod)) == 0 {
 		return ""
 	}
 	return "the target's pods have a negative priority and the scan has requests and no priority class, so on a full node it may evict them; " +
@@ -84,23 +75,39 @@ func (q *question) pullNeverWarning(d *Decision) string {
 		"load it onto every node, keep to the nodes that have it with a nodeSelector, or use IfNotPresent", listDistinct(images))
 }
 
-// pullSecretsWarning covers Anywhere, where the scanner pulls and a pod's pull secrets serve only the kubelet.
+// pullSecretsWarning covers pull secrets that the scan's pod does not have. In
+// Anywhere the scanner pulls, so the pod must mount them. In the other modes it
+// must list them for the kubelet, which is judged only if the caller gave a pod.
 func (q *question) pullSecretsWarning(d *Decision) string {
-	if d.Mode != Anywhere || q.target.CopyPullSecrets {
+	if q.target.CopyPullSecrets || d.Mode != Anywhere && len(q.scanPod.Containers) == 0 {
 		return ""
 	}
-	var names []string
-	for _, spec := range q.target.specs() {
-		names = append(names, pullSecretNames(spec)...)
+	missing := sets.New(pullSecretNames(d.Source.ImagePullSecrets)...)
+	if len(missing) == 0 && d.Node == "" {
+		// The source may run from its node's cache an image that another replica had to pull.
+		for i := range q.replicas {
+			if r := &q.replicas[i]; !r.stale {
+				missing.Insert(pullSecretNames(r.spec.ImagePullSecrets)...)
+			}
+		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return slices.ContainsFunc(q.scanPod.Volumes, func(v corev1.Volume) bool { return v.Secret != nil && v.Secret.SecretName == name })
-	})
-	if len(names) == 0 {
+	warning := "the scan's pod lacks the target's pull secrets (%s), which only a pod in their namespace can list; " +
+		"a private image needs them, from Kubernetes 1.35 even when cached; in another namespace, set the runner's copyPullSecrets"
+	if d.Mode == Anywhere {
+		warning = "the scanner pulls by itself and gets no credentials from the target's pull secrets (%s), so a private registry refuses it; " +
+			"set the runner's copyPullSecrets, or give the scanner credentials of its own"
+		for i := range q.scanPod.Volumes {
+			if secret := q.scanPod.Volumes[i].Secret; secret != nil {
+				missing.Delete(secret.SecretName)
+			}
+		}
+	} else {
+		missing.Delete(pullSecretNames(q.scanPod.ImagePullSecrets)...)
+	}
+	if len(missing) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the scanner pulls by itself and gets no credentials from the target's pull secrets (%s), so a private registry refuses it; "+
-		"set copyPullSecrets, or give the scanner credentials of its own", listDistinct(names))
+	return fmt.Sprintf(warning, listDistinct(missing.UnsortedList()))
 }
 
 // listDistinct lists the first few names in order, each once.
