@@ -24,7 +24,7 @@ func healthOf(condition *corev1.NodeCondition) health {
 	if condition.Status != corev1.ConditionTrue {
 		return healthy
 	}
-	switch condition.Type {
+	switch string(condition.Type) {
 	case "ReadonlyFilesystem", "KernelDeadlock", "XfsShutdown", "ContainerRuntimeUnhealthy", "KubeletUnhealthy",
 		// These three are the names on AKS.
 		"FilesystemCorruptionProblem", "ContainerRuntimeProblem", "KubeletProblem":
