@@ -26,7 +26,7 @@ import (
 type workload struct {
 	scans, bad, slots                  int
 	deadline, countingDeadline, cutoff time.Duration
-	verbose                            bool
+	verbose, underQuota                bool
 }
 
 // bench is the cluster, with a running pod on each node for scans to be aimed at.
@@ -51,7 +51,7 @@ func newBench(ctx context.Context, config *rest.Config) (_ *bench, err error) {
 		return nil, err
 	}
 	for _, node := range nodes.Items {
-		pod, err := b.runHolder(ctx, node.Name)
+		pod, err := b.runPod(ctx, b.namespace, node.Name, nil)
 		if err != nil {
 			b.close()
 			return nil, fmt.Errorf("starting a pod on %s: %w", node.Name, err)
@@ -63,11 +63,13 @@ func newBench(ctx context.Context, config *rest.Config) (_ *bench, err error) {
 
 func (b *bench) close() { b.remove(b.namespace) }
 
-func (b *bench) runHolder(ctx context.Context, node string) (*corev1.Pod, error) {
-	pods := b.client.CoreV1().Pods(b.namespace)
+func (b *bench) runPod(ctx context.Context, namespace, node string, requests corev1.ResourceList) (*corev1.Pod, error) {
+	pods := b.client.CoreV1().Pods(namespace)
 	pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: node}, Spec: corev1.PodSpec{
 		NodeName: node, TerminationGracePeriodSeconds: ptr.To[int64](0),
-		Containers: []corev1.Container{{Name: "app", Image: "localhost/busybox:1", Command: []string{"sleep", "86400"}}},
+		Containers: []corev1.Container{{
+			Name: "app", Image: "localhost/busybox:1", Command: []string{"sleep", "86400"}, Resources: corev1.ResourceRequirements{Requests: requests},
+		}},
 	}}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
@@ -123,12 +125,17 @@ func (b *bench) scans(namespace string, w workload, f fault) (scans []runner.Sca
 		}
 	}
 	for i := range w.bad {
-		scan := newScan(badName(i))
-		f.spoil(&scan)
-		scans = append(scans, scan)
+		scans = append(scans, newScan(badName(i)))
 	}
 	for i := range w.scans {
 		scans = append(scans, newScan(fmt.Sprint("good-", i)))
+	}
+	for i := range scans {
+		if f.crowding != nil {
+			f.crowding.aim(&scans[i], i < w.bad)
+		} else if i < w.bad {
+			f.spoil(&scans[i])
+		}
 	}
 	return scans
 }
@@ -138,11 +145,20 @@ func (b *bench) try(ctx context.Context, r *row, w workload) (result, error) {
 	if r.fault.id == cleanID {
 		w.bad = 0
 	}
+	crowding := r.fault.crowding
+	if crowding != nil {
+		w.scans, w.bad, w.slots, w.underQuota = crowding.scans, crowding.bad, crowding.slots, crowding.underQuota
+	}
 	namespace, err := b.newNamespace(ctx)
 	if err != nil {
 		return result{}, err
 	}
 	defer b.remove(namespace)
+	if crowding != nil && crowding.setUp != nil {
+		if err := crowding.setUp(ctx, b, namespace); err != nil {
+			return result{}, err
+		}
+	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	watched, err := slotlog.Start(running, b.client, namespace)
@@ -175,7 +191,12 @@ func (b *bench) try(ctx context.Context, r *row, w workload) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	if err := r.fault.confirm(events.Items, w.bad); err != nil {
+	if crowding != nil {
+		err = crowding.confirm(events.Items, scans)
+	} else {
+		err = r.fault.confirm(events.Items, w.bad)
+	}
+	if err != nil {
 		return result{}, err
 	}
 	return measure(w, scans, &counted)

@@ -28,20 +28,30 @@ type fault struct {
 	spoil func(*runner.Scan)
 	// Kubernetes reports the fault in an event of this reason, with this text in its message.
 	eventReason, eventText string
+	// crowding takes the place of those three for a fault of the cluster.
+	crowding *crowding
+}
+
+// clean returns the fault whose row f's is compared with.
+func (f fault) clean() string {
+	if f.crowding != nil {
+		return f.crowding.clean
+	}
+	return cleanID
 }
 
 const cleanID = "none"
 
 func faults() []fault {
-	return []fault{
+	return append([]fault{
 		{id: cleanID, name: "None"},
-		{"never", "Are on no node, with Never", loseImage, "ErrImageNeverPull", "not present"},
-		{"pull", "Cannot be pulled", pullMissingImage, "Failed", "Failed to pull image"},
-		{"schedule", "Cannot be scheduled", requireMissingPod, "FailedScheduling", "pod affinity"},
-		{"secret", "Lack a Secret", readMissingSecret, "Failed", `secret "missing" not found`},
-		{"volume", "Lack a volume", mountMissingVolume, "FailedMount", `configmap "missing" not found`},
-		{"refused", "Have their pods refused", useMissingAccount, "FailedCreate", `serviceaccount "missing" not found`},
-	}
+		{"never", "Are on no node, with Never", loseImage, "ErrImageNeverPull", "not present", nil},
+		{"pull", "Cannot be pulled", pullMissingImage, "Failed", "Failed to pull image", nil},
+		{"schedule", "Cannot be scheduled", requireMissingPod, "FailedScheduling", "pod affinity", nil},
+		{"secret", "Lack a Secret", readMissingSecret, "Failed", `secret "missing" not found`, nil},
+		{"volume", "Lack a volume", mountMissingVolume, "FailedMount", `configmap "missing" not found`, nil},
+		{"refused", "Have their pods refused", useMissingAccount, "FailedCreate", `serviceaccount "missing" not found`, nil},
+	}, crowdings()...)
 }
 
 // loseImage has the pods name an image that no node has, as after garbage collection.

@@ -1,5 +1,5 @@
 // Command drain times ways of running many scans through few slots, behind bad
-// targets of several kinds, on the real cluster of .ci/cluster:
+// targets of several kinds and under quotas, on the real cluster of .ci/cluster:
 //
 //	.ci/cluster/cluster.sh exec go run ./internal/test/drain -svg docs/drain.svg
 //
@@ -15,6 +15,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -37,8 +38,9 @@ func main() {
 	flag.DurationVar(&o.countingDeadline, "counting-deadline", time.Minute, "that of list and count's, which has nothing else to end a stuck Job")
 	flag.DurationVar(&o.cutoff, "cutoff", 10*time.Minute, "end a trial after this long")
 	flag.StringVar(&o.ways, "ways", "limit,library,1s:none,1s:never,30s:none,30s:never",
-		"any of limit, library, 1s and 30s; each runs behind all of -faults, or as WAY:FAULT behind that one; the limit always runs, with none")
-	flag.StringVar(&o.faults, "faults", "none,never,pull,schedule,secret,volume,refused", "what is wrong with the bad targets; none is the clean run")
+		"any of limit, library, 1s and 30s; each runs behind all of -faults, or as WAY:FAULT behind that one; the limit runs only with none")
+	flag.StringVar(&o.faults, "faults", "none,never,pull,schedule,secret,volume,refused,full,jobquota,podquota",
+		"what is wrong with the bad targets; none is the clean run; full, jobquota and podquota have their own workloads and clean runs")
 	flag.IntVar(&o.repeats, "repeats", 3, "trials for each row of the limit and the library; every row has its first before any has its second")
 	flag.DurationVar(&o.budget, "budget", 0, "start no trial after this long; 0 means no bound")
 	flag.StringVar(&o.svg, "svg", "", "draw slots in use over time in this `file`")
@@ -77,7 +79,7 @@ func run(o options) error {
 
 	warmUp := o.workload
 	warmUp.scans = 2 * o.slots
-	if _, err := bench.try(ctx, rows[0], warmUp); err != nil {
+	if _, err := bench.try(ctx, &row{way: ways()[0], fault: faults()[0]}, warmUp); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
 	var errs []error
@@ -96,8 +98,9 @@ func run(o options) error {
 		log.Printf("%s took %s; its row so far:\n%s", r, trial.time(), line(r, rows))
 	}
 	fmt.Print(table(rows))
-	if o.svg != "" && len(finished(rows)) > 0 {
-		errs = append(errs, os.WriteFile(o.svg, []byte(picture(finished(rows))), 0o644))
+	drawn := slices.DeleteFunc(finished(rows), func(r *row) bool { return r.fault.crowding != nil }) // the picture has one scale
+	if o.svg != "" && len(drawn) > 0 {
+		errs = append(errs, os.WriteFile(o.svg, []byte(picture(drawn)), 0o644))
 	}
 	return errors.Join(errs...)
 }

@@ -56,8 +56,9 @@ func measure(w workload, scans []slotlog.Scan, counted *requests) (result, error
 		r.took = w.cutoff
 	}
 	// Once the slots are full, the nth end makes room for the nth further create.
+	// That does not hold where a quota keeps slots empty.
 	slices.SortFunc(ends, func(a, b slotlog.Scan) int { return a.Ended.Compare(b.Ended.Time) })
-	for n := 0; n < len(ends) && w.slots+n < len(scans); n++ {
+	for n := 0; !w.underQuota && n < len(ends) && w.slots+n < len(scans); n++ {
 		if ends[n].Succeeded {
 			r.refills = append(r.refills, max(scans[w.slots+n].Created.Sub(ends[n].Ended.Time), 0))
 		}

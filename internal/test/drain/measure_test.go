@@ -57,9 +57,12 @@ func TestTableAndPictureShowTheRowsThatRan(t *testing.T) {
 
 func TestFlagsChooseTheTrials(t *testing.T) {
 	cases := map[string]struct{ ways, faults, want, wantErr string }{
-		"the limit always runs, and only clean": {ways: "library", faults: "pull", want: "[limit:none library:pull limit:none library:pull]"},
+		"the limit runs unasked, and only clean": {ways: "library", faults: "pull", want: "[limit:none library:pull limit:none library:pull]"},
 		"a slow way runs once, behind its own fault": {
 			ways: "30s:never,library,limit", faults: "none", want: "[limit:none library:none 30s:never limit:none library:none]",
+		},
+		"a row with its own workload brings its clean run": {
+			ways: "library", faults: "podquota", want: "[library:max2 library:podquota library:max2 library:podquota]",
 		},
 		"unknown way":            {ways: "fast", faults: "none", wantErr: `no way "fast"`},
 		"unknown fault":          {ways: "limit", faults: "oom", wantErr: `no fault "oom"`},

@@ -23,7 +23,8 @@ func (r *row) median() result {
 }
 
 // chooseRows reads -ways and -faults. The rows come way by way, in the order of
-// ways() and faults(). The way "limit" always comes first, and has only the clean run.
+// ways() and faults(). The way "limit" comes first, and has only the clean run. It is left
+// out if it is not named and every row has a workload of its own. Such a row brings its clean run.
 func chooseRows(wayList, faultList string) ([]*row, error) {
 	var wayIDs, faultIDs []string
 	for _, w := range ways() {
@@ -51,7 +52,18 @@ func chooseRows(wayList, faultList string) ([]*row, error) {
 			return nil, fmt.Errorf("there is no fault %q; choose from %s", id, strings.Join(faultIDs, ", "))
 		}
 	}
-	chosen[limitID] = []string{cleanID}
+	_, withLimit := chosen[limitID]
+	for _, f := range faults() {
+		for id := range chosen {
+			if slices.Contains(chosen[id], f.id) && f.crowding != nil {
+				chosen[id] = append(chosen[id], f.clean())
+			}
+			withLimit = withLimit || slices.Contains(chosen[id], f.id) && f.crowding == nil
+		}
+	}
+	if withLimit {
+		chosen[limitID] = []string{cleanID}
+	}
 
 	var rows []*row
 	for _, w := range ways() {

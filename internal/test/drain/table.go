@@ -25,7 +25,7 @@ func line(r *row, rows []*row) string {
 	m := r.median()
 	overCleanRunOf := func(wayID string) string {
 		i := slices.IndexFunc(rows, func(other *row) bool {
-			return other.way.id == wayID && other.fault.id == cleanID && len(other.trials) > 0
+			return other.way.id == wayID && other.fault.id == r.fault.clean() && len(other.trials) > 0
 		})
 		if i < 0 || rows[i].median().cutOff() {
 			return "-"
