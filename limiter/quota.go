@@ -15,6 +15,8 @@ import (
 const (
 	// quotaLag is how long a quota may go on counting a scan that has left.
 	quotaLag = 10 * time.Second
+	// maxLateBy bounds the wait after a departure, since a refusal soon after one may have another cause.
+	maxLateBy = time.Second
 	// minQuotaPause is the least time from a refusal to the next try.
 	minQuotaPause = 250 * time.Millisecond
 	// A cap is raised by one after firstRaise with no refusal, and then by twice as much after each nextRaise.
@@ -33,6 +35,8 @@ type quotaCap[K comparable] struct {
 
 	departures           []time.Time // of our scans, within quotaLag
 	raiseAt, pausedUntil time.Time
+	// lateBy is how long the quota has lately gone on refusing after a departure, so how long the next scan waits.
+	lateBy time.Duration
 }
 
 // learnQuota takes in a quota's refusal of the named Job, or of its pod. If our own scans
@@ -53,7 +57,8 @@ func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) 
 	q.raiseAt, l.quotas[id] = l.now.Add(firstRaise), q
 	pause := minQuotaPause
 	if n := len(q.departures); n > 0 { // wait for the usage to fall, longer each time
-		pause = max(pause, l.now.Sub(q.departures[n-1])/2)
+		since := l.now.Sub(q.departures[n-1])
+		pause, q.lateBy = max(pause, since/2), min(since, maxLateBy)
 	}
 	l.pauseQuota(id, pause)
 	return overQuota
@@ -82,7 +87,11 @@ func (l *Limiter[K]) quotaUsers(id poolID, except jobName) (n int) {
 func (l *Limiter[K]) leftQuota(id poolID) {
 	if q := l.quotas[id]; q != nil {
 		q.forgetOldDepartures(l.now)
-		q.departures, q.pausedUntil = append(q.departures, l.now), time.Time{}
+		q.departures, q.pausedUntil = append(q.departures, l.now), earlier(q.pausedUntil, l.now.Add(q.lateBy))
+		q.lateBy -= q.lateBy / 4
+		if l.reached(q.pausedUntil) {
+			q.pausedUntil = time.Time{}
+		}
 		l.quotaChanged(q)
 	}
 }
