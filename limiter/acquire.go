@@ -23,8 +23,11 @@ type Request[K comparable] struct {
 	Group string
 	// Spare says that the scan probably has no room, as when its node was just found full.
 	// It gets a slot that no other waiter can use, or else one admission in five at most.
-	// A request for the node where its key's last Job lacked room is spare in any case.
+	// A request for the node where its key's last Job lacked room is spare even without it.
 	Spare bool
+	// RoomFreed says that the scan has waited for room, which its node now probably has.
+	// It is then not spare, and goes before the other waiters of its priority and group.
+	RoomFreed bool
 }
 
 // Acquire reserves a slot for r, or says what is in the way. It never waits.
@@ -102,14 +105,18 @@ func (l *Limiter[K]) acquire(r Request[K], where nodeAndGroup) Verdict {
 // placeFor says where r waits. past is its key's record, or nil.
 func (l *Limiter[K]) placeFor(r Request[K], where nodeAndGroup, past *record[K]) place {
 	at := place{names: where.in(r.Job.Namespace), class: firstTry, priority: r.Priority, ticket: l.nextSerial()}
-	spare, retried := r.Spare, false
+	spare, retried, goesFirst := r.Spare, false, r.RoomFreed
 	if past != nil {
 		at.overdueAt, retried = past.overdueAt, past.setbacks > 0 && !past.madeDue
 		if lacked := past.lacked; lacked != nil && lacked.shortage == overQuota {
 			at.ticket = lacked.ticket
+			goesFirst = goesFirst || spare // its turn among the spare scans had come
 		} else if lacked != nil && lacked.node == where[nodePool] {
 			spare = true
 		}
+	}
+	if goesFirst {
+		spare, at.ticket = false, 0
 	}
 	retried = retried && (!spare || l.shared.active()) // a shared fault holds spare retries too
 	switch {

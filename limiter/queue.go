@@ -81,7 +81,7 @@ func (w *waiter[K]) poolNames() (names poolNames) {
 
 func (w *waiter[K]) rankWithTurn() rank { return rank{w.priority, w.groupTurn(), w.ticket} }
 
-// enqueue adds key at the given place. If key is already there it keeps its ticket. It keeps
+// enqueue adds key at the given place. If key is already there it keeps the older ticket. It keeps
 // its offer too, while its pools are the same and have room, unless it has moved to a later tier.
 func (l *Limiter[K]) enqueue(key K, at place) *waiter[K] {
 	q := &l.queue
@@ -90,6 +90,10 @@ func (l *Limiter[K]) enqueue(key K, at place) *waiter[K] {
 		w = &waiter[K]{key: key, rank: rank{ticket: at.ticket}}
 		q.waiters[key] = w
 		q.move(w, &at.names)
+	}
+	if at.ticket < w.ticket {
+		q.stepOut(w)
+		w.ticket = at.ticket
 	}
 	if w.class != unpinnedSpare || at.class != unpinnedSpare { // whose wait runs from its first request
 		w.overdueAt = at.overdueAt

@@ -32,9 +32,10 @@ type plan struct {
 
 // place is what a waiting scan keeps of its plan: enough to ask for a slot.
 type place struct {
-	name  types.NamespacedName
-	node  string
-	spare bool // it probably has no room
+	name types.NamespacedName
+	node string
+	// These say that it has waited for room, and probably has none or has some.
+	spare, roomFreed bool
 }
 
 // plan returns s's Job for target, or nil and a decision that says why there is none.
@@ -129,7 +130,7 @@ func (l *loop) plan(e *entry) *plan {
 		l.claimName(e, p.job)
 	}
 	node := lifecycle.NodeOf(p.job, nil)
-	e.place = &place{name: nameOf(p.job), node: node, spare: e.probablyLacksRoom(node)}
+	e.place = &place{name: nameOf(p.job), node: node, spare: e.probablyLacksRoom(node), roomFreed: e.turn() != nil && e.turn().roomLikely}
 	if slices.Contains(names, anyNode) {
 		// It is planned again at its turn. Until then only the node that it is pinned to matters.
 		l.watchNodes(e)

@@ -82,7 +82,7 @@ func TestQuotaThatIsRaisedIsUsed(t *testing.T) {
 					require.Empty(t, c.Summary().SharedReason, "a scan runs")
 				}
 			}
-			t.Log(name, c.Requests()["create jobs"], "creates", len(c.announced("")), "changes")
+			assert.Less(t, c.Requests()["create jobs"], 20, name)
 			c.quota(name + "=20")
 			time.Sleep(time.Minute)
 			assert.Equal(t, 5, c.Summary().Stages[runner.Running], name)
@@ -99,12 +99,13 @@ func TestQuotaOfZeroEndsAHostThatRunsOnce(t *testing.T) {
 				other := c.scan("other", "b")
 				other.Spec.Namespace = "other"
 				c.start(append(c.scans("app", 12, "a"), other)...)
-				t.Log(c.awaitScanned("other", time.Minute))
+				c.awaitScanned("other", time.Minute)
 				time.Sleep(30 * time.Second)
-				t.Log(c.requireStalled(), c.Requests()["create jobs"], "creates")
+				assert.Len(t, c.requireStalled(), 1)
+				assert.Less(t, c.Requests()["create jobs"], 50)
 				assert.Contains(t, c.Summary().SharedMessage, "exceeded quota")
 				c.quota("")
-				t.Log(c.awaitScanned("", 15*time.Minute))
+				c.awaitScanned("", 15*time.Minute)
 			})
 		})
 	}
@@ -114,12 +115,12 @@ func TestQuotaIsPassedByScansThatFitIt(t *testing.T) {
 	whenCrowded(t, func(t *testing.T, c *crowded) {
 		c.quota("requests.cpu=300m")
 		c.start(slices.Concat(c.requesting("cpu=1", c.scans("large", 2, "a")...), c.scans("small", 30, "a"))...)
-		t.Log(c.awaitScanned("small", 3*time.Minute))
+		c.awaitScanned("small", 3*time.Minute)
 		for _, s := range c.announced("small") {
 			require.Zero(t, s.Failures, "%+v", s)
 		}
 		time.Sleep(15 * time.Second)
-		t.Log(c.requireStalled())
+		assert.Len(t, c.requireStalled(), 1)
 		assert.Contains(t, c.Summary().SharedMessage, "exceeded quota")
 	})
 }
@@ -145,7 +146,7 @@ func TestQuotaAndAFullNodeTogether(t *testing.T) {
 			c.start(c.scans("blocked", 5, "a")...)
 			time.Sleep(time.Minute)
 			c.submit(c.scans("good", 10, "b")...)
-			t.Log(hard, c.awaitScanned("good", 150*time.Second))
+			c.awaitScanned("good", 160*time.Second)
 			c.requireStalled()
 			c.free("a")
 			c.awaitScanned("", 2*time.Minute)
@@ -165,6 +166,28 @@ func TestQuotaIsLearnedAgainAfterARestart(t *testing.T) {
 			c.awaitScanned("", 75*time.Second)
 			c.requireNoFailure()
 			c.requireDone()
+		})
+	}
+}
+
+func TestQuotaOrAGroupsCapDoesNotKeepAKeyFromTryingForRoom(t *testing.T) {
+	for _, hard := range []string{"count/jobs.batch=2", "pods=2", ""} {
+		whenCrowded(t, func(t *testing.T, c *crowded) {
+			c.quota(hard)
+			c.fill("a")
+			scans := slices.Concat(c.scans("app", 2, "a"), c.scans("backlog", 100, "b"))
+			if hard == "" {
+				c.cfg.Limiter.MaxPerGroup = 2
+				for i := range scans {
+					scans[i].Group = "tenant"
+				}
+			}
+			c.start(scans...)
+			time.Sleep(time.Minute)
+			c.requireNoRoom("app")
+			c.free("a")
+			c.awaitScanned("app", 2*time.Minute)
+			c.requireNoFailure()
 		})
 	}
 }

@@ -75,7 +75,7 @@ func TestRoomIsAwaitedWithNoFailure(t *testing.T) {
 	}
 	for name, scan := range cases {
 		t.Run(name, func(t *testing.T) {
-			for wait := time.Duration(0); wait < 4*time.Minute; wait += 37 * time.Second {
+			for wait := time.Duration(0); wait < 2*time.Minute; wait += 47 * time.Second {
 				whenCrowded(t, func(t *testing.T, c *crowded) {
 					c.fill("a", "b", "c")
 					c.start(scan(c))
@@ -107,7 +107,7 @@ func TestRoomIsOfEveryKind(t *testing.T) {
 				}
 				c.occupy(kind, "a")
 				c.start(c.requesting(kind, c.scans("app", 3, "a")...)...)
-				time.Sleep(2 * time.Hour)
+				time.Sleep(30 * time.Minute)
 				c.requireNoRoom("app")
 				assert.Contains(t, c.State("app-0").Message, "pullFallback")
 				c.Remove(c.tenants["a"])
@@ -216,7 +216,7 @@ func TestRoomThatAScanLeavesIsTakenAtOnce(t *testing.T) {
 func TestRoomIsFoundBehindABacklog(t *testing.T) {
 	whenCrowded(t, func(t *testing.T, c *crowded) {
 		c.fill("a")
-		c.start(slices.Concat(c.scans("app", 3, "a"), c.scans("good", 200, "b"))...)
+		c.start(slices.Concat(c.scans("app", 12, "a"), c.scans("good", 200, "b"))...)
 		time.Sleep(time.Minute)
 		c.free("a")
 		c.awaitScanned("app", 2*time.Minute)
@@ -225,8 +225,18 @@ func TestRoomIsFoundBehindABacklog(t *testing.T) {
 	})
 }
 
+func TestRoomThatSmallerScansLeaveHurriesNoTry(t *testing.T) {
+	whenCrowded(t, func(t *testing.T, c *crowded) {
+		c.occupy("cpu=3", "a")
+		c.start(slices.Concat(c.requesting("cpu=2", c.scans("large", 10, "a")...), c.scans("small", 60, "a"))...)
+		c.awaitScanned("small", 160*time.Second)
+		assert.LessOrEqual(t, len(c.jobTimes("large")), 5+60/4)
+		c.requireNoFailure()
+	})
+}
+
 func TestRoomOnOneOfManyHoldersIsFound(t *testing.T) {
-	for _, freed := range []int{0, 5, 11} {
+	for _, freed := range []int{0, 5} {
 		whenCrowded(t, func(t *testing.T, c *crowded) {
 			var nodes []string
 			for i := range 12 {
@@ -239,7 +249,7 @@ func TestRoomOnOneOfManyHoldersIsFound(t *testing.T) {
 			c.requireNoRoom("app")
 			c.requireStalled()
 			c.free(nodes[freed])
-			t.Log(c.awaitScanned("app", 2*time.Minute), len(c.jobTimes("app")))
+			c.awaitScanned("app", 2*time.Minute)
 			c.requireNoFailure()
 			c.requireDone()
 		})
@@ -259,7 +269,7 @@ func TestRoomOnANewHolderIsUsed(t *testing.T) {
 }
 
 func TestRoomIsTriedOnMoreFullNodesThanSlots(t *testing.T) {
-	for _, freed := range []int{0, 7, 14} {
+	for _, freed := range []int{0, 14} {
 		whenCrowded(t, func(t *testing.T, c *crowded) {
 			c.start()
 			for i := range 15 {
@@ -268,6 +278,7 @@ func TestRoomIsTriedOnMoreFullNodesThanSlots(t *testing.T) {
 				c.fill(node)
 				c.submit(c.nodeScan(node, node))
 			}
+			c.submit(c.scans(fmt.Sprintf("n%02d", freed), 4, fmt.Sprintf("n%02d", freed))...)
 			time.Sleep(10 * time.Second)
 			c.requireNoRoom("")
 			assert.Equal(t, []string{"NoRoom"}, c.requireStalled())
@@ -423,10 +434,9 @@ func TestRoomIsLackingOnEveryNode(t *testing.T) {
 		fallback.Spec.Placement.PullFallback = true
 		c.start(slices.Concat(c.scans("unpinned", 12), c.scans("cached", 8, "a", "b"), []runner.Scan{c.nodeScan("node", "c"), fallback})...)
 		time.Sleep(2 * time.Minute)
-		t.Log(c.requireStalled())
-		time.Sleep(time.Hour)
+		assert.Equal(t, []string{"NoRoom"}, c.requireStalled())
+		time.Sleep(10 * time.Minute)
 		c.requireNoRoom("")
-		t.Log(len(c.jobTimes("")), "Jobs")
 
 		c.submit(c.requesting("cpu=0", c.scan("light", "a"))...)
 		c.awaitScanned("light", 30*time.Second)

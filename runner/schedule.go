@@ -92,7 +92,8 @@ func (l *loop) ask(e *entry) limiter.Verdict {
 	job.Namespace, job.Name, job.Spec.Template.Spec.NodeName = e.place.name.Namespace, e.place.name.Name, e.place.node
 	e.asking = true
 	return l.limiter.Acquire(limiter.Request[string]{
-		Key: e.id, Job: job, Revision: e.revision, Group: encode(e.scan.Group), Priority: e.scan.Priority, Spare: e.place.spare,
+		Key: e.id, Job: job, Revision: e.revision, Group: encode(e.scan.Group), Priority: e.scan.Priority,
+		Spare: e.place.spare, RoomFreed: e.place.roomFreed,
 	})
 }
 
@@ -108,7 +109,12 @@ func (l *loop) noteRefusal(e *entry, v limiter.Verdict) {
 	switch v.Reason {
 	case limiter.ReasonJobExists:
 		l.nameWaiters.Insert(e)
-	case limiter.ReasonBackoff, limiter.ReasonParked, limiter.ReasonSharedFault, limiter.ReasonGroupFull, limiter.ReasonQuotaFull:
+	case limiter.ReasonBackoff, limiter.ReasonParked, limiter.ReasonSharedFault:
+		l.letOthersTry(e)
+		if l.publishFailure(e) {
+			return
+		}
+	case limiter.ReasonGroupFull, limiter.ReasonQuotaFull:
 		l.letOthersTry(e)
 	case limiter.ReasonNotSynced: // it lasts only for the instant in which Run starts
 		v.Reason = limiter.ReasonFull

@@ -73,13 +73,16 @@ func (l *loop) noteShortage(e *entry, refused shortage) {
 	}
 }
 
-// noteRoom has the next key for node start at once, like any other scan.
-func (l *loop) noteRoom(node string) {
-	for _, s := range l.fullNodes[node] {
-		l.expectRoom(s)
+// noteRoom takes in that j's pod has left its node. One that was smaller than a refused pod says little about that.
+func (l *loop) noteRoom(j *job) {
+	for _, s := range l.fullNodes[j.status.Node] {
+		if j.size.atLeast(s.size) {
+			l.expectRoom(s)
+		}
 	}
 }
 
+// expectRoom has the next key for s's node start at once.
 func (l *loop) expectRoom(s *shortage) {
 	s.roomLikely, s.nextTry = true, time.Time{}
 	if s.trying != nil {

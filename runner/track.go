@@ -115,7 +115,7 @@ func (l *loop) jobDeleted(object *batchv1.Job) {
 	delete(l.jobs, name)
 	j.object, j.gone, j.live = asDeleted(object), true, nil
 	if j.podPlacement >= podOnNode {
-		l.noteRoom(j.status.Node)
+		l.noteRoom(j)
 	}
 	l.queue.addUrgent(j.entry.id)
 }

@@ -63,8 +63,10 @@ func (j *job) showsNothingNew(s lifecycle.Status, pods []*corev1.Pod, now time.T
 		return false
 	case s.Lacks == "":
 		return j.isStartingAsUsual(s, pods, now)
+	case s.Lacks == lifecycle.ShortageQuota:
+		return now.Before(j.seenAt.Add(usualStart)) // it leaves at once if our own scans use the quota
 	}
-	return (s.Lacks == lifecycle.ShortageQuota) == (j.entry.state.Stage == Queued)
+	return j.entry.state.Stage == Waiting
 }
 
 // noteRoomUse tells the other keys what j's pod has found on its node.
@@ -91,7 +93,7 @@ func (l *loop) noteRoomUse(j *job, pods []*corev1.Pod) {
 	}
 	if j.podPlacement == podOnNode && hasFinished(s) {
 		j.podPlacement = podLeftNode
-		l.noteRoom(s.Node)
+		l.noteRoom(j)
 	}
 }
 
