@@ -160,7 +160,7 @@ func (s *scan) judgeExit(a attempt, c *container, exit *corev1.ContainerStateTer
 
 // exitHasResult reports whether the scanner itself chose an exit code that comes with a result.
 func (s *scan) exitHasResult(exit *corev1.ContainerStateTerminated) bool {
-	byScanner := exit.Reason == "Error" || exit.Reason == "Completed" || exit.Reason == ""
+	byScanner := (exit.Reason == "Error" || exit.Reason == "Completed" || exit.Reason == "") && !neverRan(exit)
 	return exit.ExitCode == 0 || byScanner && slices.Contains(s.cfg.ResultExitCodes, exit.ExitCode)
 }
 

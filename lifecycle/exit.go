@@ -28,8 +28,11 @@ func (s *scan) causeOfExit(a attempt, status corev1.ContainerStatus, exit *corev
 		return s.causeOfRuntimeError(name, exit.Message, words, true)
 	case exit.Reason == reasonStatusUnknown, exit.Reason == "Unknown":
 		return because(ReasonRuntimeError, "%s; the container runtime lost it, as in a restart of the runtime or the node", words)
-	case otherArchitecture.in(exit.Message): // the kernel refuses the command only after the runtime has started the container
-		return s.causeOfOtherArchitecture(words)
+	case otherArchitecture.in(exit.Message) && exit.ExitCode != exitKilled:
+		// A shell says so of the scanner, but a scanner that ran may only have quoted it.
+		c := s.causeOfOtherArchitecture(words)
+		c.retry = true
+		return c
 	case exit.ExitCode != exitKilled:
 		return because(ReasonScanFailed, "%s", words)
 	}
@@ -39,8 +42,11 @@ func (s *scan) causeOfExit(a attempt, status corev1.ContainerStatus, exit *corev
 	return because(ReasonScanFailed, "%s", words).hinting("It was killed: check its probes, and whether the node ran out of memory.")
 }
 
+// neverRan reports whether a container ended before its command began. The kernel refuses
+// a command only after the runtime has started the container, which then exits with 1 or 255.
 func neverRan(exit *corev1.ContainerStateTerminated) bool {
-	return exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun"
+	return exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun" ||
+		(exit.ExitCode == 1 || exit.ExitCode == 255) && failedExec.MatchString(exit.Message)
 }
 
 // excerpt shortens a termination message so that the rest of a Status.Message

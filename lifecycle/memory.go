@@ -57,7 +57,9 @@ func (s *scan) outOfMemory() []string {
 	for _, a := range s.attempts {
 		for _, status := range slices.Concat(a.pod.Status.InitContainerStatuses, a.pod.Status.ContainerStatuses) {
 			for _, state := range []corev1.ContainerState{status.State, status.LastTerminationState} {
-				if state.Terminated != nil && s.ranOutOfMemory(a, status, state.Terminated) || state.Waiting != nil && tooLittleMemory.in(state.Waiting.Message) {
+				killed := state.Terminated != nil && s.ranOutOfMemory(a, status, state.Terminated)
+				notCreated := state.Waiting != nil && s.causeOfWaiting(status.Name, state.Waiting.Reason, state.Waiting.Message).reason == ReasonOOMKilled
+				if killed || notCreated {
 					names = append(names, status.Name)
 				}
 			}

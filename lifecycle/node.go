@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/scanjob/scanjob/internal/keys"
 	"github.com/scanjob/scanjob/internal/scheduling"
 	"github.com/scanjob/scanjob/tolerations"
 )
@@ -23,6 +25,23 @@ func (s *scan) observedNode() *corev1.Node {
 		return node
 	}
 	return nil
+}
+
+// namingWindows adds the likely cause to the stall of a pod that is on a Windows node
+// without having asked for one. It changes no verdict, since the image may be for Windows.
+func (s *scan) namingWindows(pod *corev1.Pod, st stall) stall {
+	node := s.observedNode()
+	if node == nil || cmp.Or(node.Labels[corev1.LabelOSStable], node.Status.NodeInfo.OperatingSystem) != string(corev1.Windows) {
+		return st
+	}
+	asked := pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows || s.Job.Annotations[keys.OS] == string(corev1.Windows) ||
+		pod.Spec.NodeSelector[corev1.LabelOSStable] != "" || scheduling.Mentions(scheduling.Required(pod.Spec.Affinity), corev1.LabelOSStable)
+	if asked || !slices.Contains([]Reason{ReasonStarting, ReasonSandboxFailed, ReasonNodeCannotPull, ReasonRuntimeError}, st.cause.reason) {
+		return st
+	}
+	st.cause.detail = quote(st.cause.detail) + "; the node runs Windows, which the pod does not ask for"
+	st.cause.hint = strings.TrimSpace("If the scanner is for Linux, add the node selector kubernetes.io/os=linux. " + st.cause.hint)
+	return st
 }
 
 // nodeNotFound is set if the host looked for the node and found none.

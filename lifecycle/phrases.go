@@ -39,7 +39,10 @@ var (
 	badContainerConfig = phrases{
 		`secret "`, `configmap "`, "in secret ", "in configmap ", "secret cache", "configmap cache", "runasnonroot", "runasuser", "subpath",
 	}
-	tooLittleMemory   = phrases{"was oom-killed", "memory limit could be too low", "unable to set memory limit", "too low; should be at least"}
+	tooLittleMemory = phrases{
+		"was oom-killed", "memory limit could be too low", "unable to set memory limit", "too low; should be at least",
+		"memory limit lower than its current usage", "memory.limit_in_bytes: device or resource busy", "minimum memory limit allowed",
+	}
 	otherArchitecture = phrases{"exec format error"}
 	unusableCommand   = phrases{
 		"executable file", "open executable", "finding executable", "no command specified", `exec: "`, `exec: \"`,
@@ -52,9 +55,13 @@ var (
 		"connection reset", "resource temporarily unavailable", "too many open files", "cannot allocate memory", "errno 524",
 	}
 	badSettings = phrases{
-		"chdir to cwd", "error mounting", "unable to find user", "unable to setup user", "no users found", "environment variable",
-		"argument list too long", "sysctl", "apparmor", "seccomp", "capabilit", "cpu.cfs_quota_us",
+		"chdir to cwd", "chdir `", "error mounting", "mount `", "unable to find user", "unable to setup user", "setresuid", "setresgid",
+		"environment variable", "argument list too long", "sysctl", "apparmor", "seccomp", "capabilit", "cpu.cfs_quota_us",
 	}
+	// failedExec is the whole log of a container whose command the kernel refused, as runc or crun writes it.
+	failedExec = regexp.MustCompile(`^(exec /\S+: [a-z /]+|.*exec (user process caused|container process).*)\s*$`)
+	// missingLoader is the kernel's refusal of a command that exists, but whose interpreter or dynamic loader does not.
+	missingLoader = phrases{"no such file or directory"}
 )
 
 // Mounting a volume.
@@ -63,6 +70,8 @@ var (
 	noVolumePlugin     = phrases{"no volume plugin matched"}
 	noImageMounts      = phrases{`failed to mkdir ""`}
 	imageVolumeTrouble = phrases{"imagevolumemountfailed", "failed to mount image volume"}
+	// pathOnNode finds the source of a mount. The same error may name paths in the container too.
+	pathOnNode = regexp.MustCompile("(?:mkdir|mount|mounting|stat|source path) [\"'`\\\\]*(/[^ \"'`\\\\,:]*)")
 )
 
 // The scheduler's refusal of a pod, and the kubelet's.

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -59,7 +60,9 @@ func (s *scan) causeOfUnschedulable(words string) cause {
 	case missingClaim.in(words): // no node, and no added capacity, helps
 		return because(ReasonVolumeFailed, "%s", words)
 	case noRoom.in(filters) && !pinned:
-		return c.lacking(ShortageClusterRoom).hinting("Free or add capacity, or lower the scan's requests.")
+		// An added selector may be what keeps the pod from the nodes that have room.
+		c = cmp.Or(added, c)
+		return c.blame(FaultCluster).lacking(ShortageClusterRoom).hinting(strings.TrimSpace(c.hint + " Free or add capacity, or lower the scan's requests."))
 	case noRoom.in(filters) && !severalFull.MatchString(filters):
 		return s.onFullNode(c, filters)
 	case added.found():
@@ -92,7 +95,7 @@ func (s *scan) onFullNode(c cause, refusal string) cause {
 	if !fixedRequest.MatchString(refusal) {
 		ways = "Set the scan's requests to zero beside its limits"
 	}
-	if s.Job.Annotations[keys.Mode] != "OnNode" {
+	if s.Job.Annotations[keys.Mode] == "ImageLocal" {
 		ways += ", let an image be scanned elsewhere with pullFallback"
 	}
 	if s.nodeName != "" {

@@ -14,7 +14,7 @@ import (
 // They differ only for an unknown error: one in creating is mostly about the
 // container's settings, and one in starting about the node.
 //
-// It reads message, and quotes words.
+// The message is the runtime's own, and words is how the status quotes it.
 func (s *scan) causeOfRuntimeError(name, message, words string, starting bool) cause {
 	hostPath := s.causeOfHostPath(message, words)
 	switch {
@@ -30,6 +30,9 @@ func (s *scan) causeOfRuntimeError(name, message, words string, starting bool) c
 		return because(ReasonRuntimeError, "%s", words)
 	case unusableCommand.in(message):
 		return because(ReasonStartError, "%s", words).blame(s.ownerOfImage(name)).withoutGrace()
+	case failedExec.MatchString(message) && missingLoader.in(message):
+		return because(ReasonStartError, "%s; the image lacks the command's interpreter or dynamic loader", words).
+			blame(s.ownerOfImage(name)).hinting("A command that is copied into another image must be linked statically.")
 	case hostPath.found():
 		return hostPath
 	case starting && !badSettings.in(message):
@@ -57,13 +60,15 @@ func (s *scan) causeOfHostPath(message, words string) cause {
 	if !unusablePath.in(message) {
 		return cause{}
 	}
-	terms := strings.FieldsFunc(message, func(r rune) bool { return strings.ContainsRune(" \"'`\\,:", r) })
+	var paths []string
+	for _, match := range pathOnNode.FindAllStringSubmatch(message, -1) {
+		paths = append(paths, path.Clean(match[1]))
+	}
 	for _, v := range s.Job.Spec.Template.Spec.Volumes {
 		if v.HostPath == nil {
 			continue
 		}
-		if strings.Contains(message, `for volume "`+v.Name+`"`) ||
-			slices.ContainsFunc(terms, func(term string) bool { return path.Clean(term) == path.Clean(v.HostPath.Path) }) {
+		if strings.Contains(message, `for volume "`+v.Name+`"`) || slices.Contains(paths, path.Clean(v.HostPath.Path)) {
 			return because(ReasonVolumeFailed, "the hostPath volume %s needs %s, which the node lacks or cannot mount: %s", v.Name, v.HostPath.Path, words).
 				hinting("Take that volume out of the template, or scan only nodes that have the path.")
 		}

@@ -91,7 +91,7 @@ func (s *scan) stallsOf(a attempt) []stall {
 		for _, status := range pod.Status.InitContainerStatuses {
 			if st, ok := s.containerStall(a, status); ok {
 				st.cause.detail = "init " + st.cause.detail
-				return []stall{st}
+				return []stall{s.namingWindows(pod, st)}
 			}
 		}
 		if s.progressOf(a).phase == Running {
@@ -107,7 +107,7 @@ func (s *scan) stallsOf(a attempt) []stall {
 		if !ok {
 			st = s.startStall(a, c.status)
 		}
-		stalls = append(stalls, st)
+		stalls = append(stalls, s.namingWindows(pod, st))
 	}
 	return stalls
 }

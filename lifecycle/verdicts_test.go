@@ -78,8 +78,26 @@ func TestCausesInTheRuntime(t *testing.T) {
 
 		"architecture: deep in a long log": {
 			build:  inMode("ImageLocal", exits(126, "Error", strings.Repeat("a ", 200)+"Exec format error"+strings.Repeat(" b", 400))),
-			reason: "StartError", fault: config, noRetry: true, says: "architectures", not: "logs",
+			reason: "StartError", fault: config, says: "architectures", not: "logs",
 		},
+		"architecture: in crun's words": {
+			build:  exits(1, "Error", `{"msg":"exec container process `+"`/scan`"+`: Exec format error","level":"error"}`),
+			reason: "StartError", fault: config, noRetry: true, says: "architectures",
+		},
+		"architecture: its exit code comes with a result": {build: func(w *world) {
+			w.cfg.ResultExitCodes = []int32{1}
+			exits(1, "Error", "standard_init_linux.go:228: exec user process caused: exec format error\n")(w)
+		}, reason: "StartError", fault: config, noRetry: true, says: "architectures"},
+		"architecture: quoted by a scanner that was killed": {build: exits(137, "Error", "skipped a: exec format error"), reason: "ScanFailed", fault: target},
+
+		"exec: no dynamic loader": {
+			build:  inMode("ImageLocal", exits(255, "Error", "exec /tools/scan: no such file or directory\n")),
+			reason: "StartError", fault: target, noRetry: true, says: "linked statically",
+		},
+		"exec: a bad disk":         {build: exits(255, "Error", "exec /scan: input/output error\n"), reason: "RuntimeError", fault: node},
+		"exec: in a scanner's log": {build: exits(1, "Error", "scanning\nexec /bin/rpm: no such file or directory\n"), reason: "ScanFailed", fault: target},
+		"start: crun's bad folder": {build: failsToStart("chdir `/x`: Permission denied"), reason: "RuntimeError", fault: config},
+
 		"architecture: the node's is named": {build: func(w *world) {
 			w.node(corev1.ConditionTrue, 0).Node.Labels = map[string]string{corev1.LabelArchStable: "arm64"}
 			inMode("ImagePull", failsToStart("exec /scan: exec format error"))(w)
@@ -87,7 +105,7 @@ func TestCausesInTheRuntime(t *testing.T) {
 		"architecture: on creating":         {build: waits("CreateContainerError", "exec format error"), reason: "StartError", fault: config, noRetry: true, says: "architectures"},
 		"architecture: another node may do": {build: unpinned(exits(255, "Error", "exec /scan: exec format error")), reason: "StartError", fault: config},
 		"architecture: an init container": {
-			build: func(w *world) { w.boundPod(0).init("copy", endedWith(1, "Error", "exec format error")) }, reason: "StartError", fault: config, noRetry: true, says: "architectures",
+			build: func(w *world) { w.boundPod(0).init("copy", endedWith(1, "Error", "exec /cp: exec format error")) }, reason: "StartError", fault: config, noRetry: true, says: "architectures",
 		},
 		"architecture: a crash loop": {build: func(w *world) {
 			w.boundPod(0).with("scanner", waiting("CrashLoopBackOff")).crashed(endedWith(255, "Error", "exec format error"))
@@ -110,7 +128,12 @@ func TestCausesInTheRuntime(t *testing.T) {
 			build:  withHostPaths(warned("FailedMount", `MountVolume.SetUp failed for volume "units" : hostPath type check failed: /lib/systemd/ is not a directory`)),
 			reason: "VolumeFailed", fault: config, says: "Take that volume out",
 		},
-		"hostPath: another path": {build: withHostPaths(waits("CreateContainerError", "mkdir /library: read-only file system")), reason: "RuntimeError", fault: config, not: "hostPath"},
+		"hostPath: its path in the container": {
+			build:  withHostPaths(failsToStart(`error mounting "tmpfs" to rootfs at "/lib": permission denied`)),
+			reason: "RuntimeError", fault: config, not: "hostPath",
+		},
+		"hostPath: in crun's words": {build: withHostPaths(waits("CreateContainerError", "cannot stat `/lib`: No such file or directory")), reason: "VolumeFailed", fault: config, says: "volume lib"},
+		"hostPath: another path":    {build: withHostPaths(waits("CreateContainerError", "mkdir /library: read-only file system")), reason: "RuntimeError", fault: config, not: "hostPath"},
 
 		"colours":                    {build: exits(1, "Error", strings.Repeat("\x1b[34m", 200)+"\x1b[31mFATAL\x1b[0m\tno manifest"), reason: "ScanFailed", fault: target, says: "Error: FATAL no manifest."},
 		"colours, in another source": {build: waits("ErrImagePull", "\x1b[1mdenied\x1b[0m"), reason: "ImagePullFailed", fault: config, says: "ErrImagePull: denied."},
@@ -136,6 +159,10 @@ func TestCausesInPlacement(t *testing.T) {
 			w.node(corev1.ConditionTrue, 0).Node.Labels = map[string]string{"pool": "apps"}
 			withAddedSelector(notScheduled(labelsDiffer))(w)
 		}, reason: "Unschedulable", fault: node, not: "admission"},
+		"added: and the nodes that have it are full": {
+			build:  unpinned(withAddedSelector(notScheduled("2 Insufficient cpu, 3 node(s) didn't match Pod's node affinity/selector."))),
+			reason: "Unschedulable", fault: cluster, says: "selector pool=apps",
+		},
 		"the template's own selector": {build: func(w *world) {
 			w.spec().NodeSelector = map[string]string{"pool": "apps"}
 			notScheduled(labelsDiffer)(w)
@@ -150,12 +177,13 @@ func TestCausesInPlacement(t *testing.T) {
 			build: inMode("ImageLocal", notScheduled("1 Insufficient cpu")), reason: "Unschedulable", fault: node, not: "capacity",
 			says: "requests to zero beside its limits, let an image be scanned elsewhere with pullFallback, or give scans a higher priority class, which evicts",
 		},
-		"full: a node scan":   {build: inMode("OnNode", notScheduled("1 Insufficient cpu")), reason: "Unschedulable", fault: node, says: "node node-a is full", not: "pullFallback"},
-		"full: the pod count": {build: notScheduled("1 Too many pods"), reason: "Unschedulable", fault: node, says: "Free room", not: "zero"},
-		"full: a GPU":         {build: notScheduled("1 Insufficient example.com/gpu"), reason: "Unschedulable", fault: node, says: "Free room", not: "zero"},
-		"full: the cluster":   {build: unpinned(notScheduled("3 Insufficient cpu")), reason: "Unschedulable", fault: cluster, says: "add capacity"},
-		"preempted":           {build: rejected("Preempting", ""), reason: "Preempted", fault: cluster, says: "evicts other pods unless its preemptionPolicy is Never"},
-		"a quota's rule":      {build: refused("failed quota: timeout: must specify limits.cpu"), reason: "PodRefused", fault: config, says: "LimitRange"},
+		"full: a node scan":                {build: inMode("OnNode", notScheduled("1 Insufficient cpu")), reason: "Unschedulable", fault: node, says: "node node-a is full", not: "pullFallback"},
+		"full: a Job that was not planned": {build: notScheduled("1 Insufficient cpu"), reason: "Unschedulable", fault: node, says: "is full", not: "pullFallback"},
+		"full: the pod count":              {build: notScheduled("1 Too many pods"), reason: "Unschedulable", fault: node, says: "Free room", not: "zero"},
+		"full: a GPU":                      {build: notScheduled("1 Insufficient example.com/gpu"), reason: "Unschedulable", fault: node, says: "Free room", not: "zero"},
+		"full: the cluster":                {build: unpinned(notScheduled("3 Insufficient cpu")), reason: "Unschedulable", fault: cluster, says: "add capacity"},
+		"preempted":                        {build: rejected("Preempting", ""), reason: "Preempted", fault: cluster, says: "evicts other pods unless its preemptionPolicy is Never"},
+		"a quota's rule":                   {build: refused("failed quota: timeout: must specify limits.cpu"), reason: "PodRefused", fault: config, says: "LimitRange"},
 	})
 }
 
@@ -172,13 +200,15 @@ func TestOutOfMemory(t *testing.T) {
 		"too little to start":         {failsToStart(initKilled), "OOMKilled", []string{"scanner"}},
 		"too little for CRI-O":        {waits("CreateContainerError", "set memory limit 1024 too low; should be at least 12582912"), "OOMKilled", []string{"scanner"}},
 		"too little for the sandbox":  {warned("FailedCreatePodSandBox", initKilled), "OOMKilled", []string{"scanner"}},
+		"too little for Docker":       {waits("CreateContainerError", "Error response from daemon: Minimum memory limit allowed is 6MB"), "OOMKilled", []string{"scanner"}},
 		"an init container":           {func(w *world) { w.boundPod(0).init("db", killed) }, "OOMKilled", []string{"db"}},
 		"a crash loop":                {func(w *world) { w.boundPod(0).with("scanner", waiting("CrashLoopBackOff")).crashed(killed) }, "CrashLoop", []string{"scanner"}},
 		"a probe that has not failed": {func(w *world) { probed(w).boundPod(0).with("scanner", killed).event("Started", "", 0, 0) }, "OOMKilled", []string{"scanner"}},
 
-		"another exit code": {exits(1, "Error", "the child was OOM-killed"), "ScanFailed", nil},
-		"no limit":          {func(w *world) { exits(137, "Error", "")(w.containers("scanner")) }, "ScanFailed", nil},
-		"evicted":           {func(w *world) { w.boundPod(0).with("scanner", killed).failedFor("Evicted", "") }, "Evicted", nil},
+		"another exit code":  {exits(1, "Error", "the child was OOM-killed"), "ScanFailed", nil},
+		"a registry's words": {waits("ErrImagePull", "500: the backend was OOM-killed"), "ImagePullFailed", nil},
+		"no limit":           {func(w *world) { exits(137, "Error", "")(w.containers("scanner")) }, "ScanFailed", nil},
+		"evicted":            {func(w *world) { w.boundPod(0).with("scanner", killed).failedFor("Evicted", "") }, "Evicted", nil},
 		"deleted": {func(w *world) {
 			w.failed("BackoffLimitExceeded", minute).boundPod(0).deleted(0).with("scanner", killed)
 		}, "PodDeleted", nil},
@@ -203,6 +233,39 @@ func TestOutOfMemory(t *testing.T) {
 			if tc.want != nil {
 				assert.Contains(t, s.Message, "memory")
 			}
+		})
+	}
+}
+
+func TestAWindowsNodeIsNamedUnlessThePodAskedForOne(t *testing.T) {
+	const noImage = "no match for platform in manifest"
+	starting := waits("ContainerCreating", "")
+	for name, tc := range map[string]struct {
+		ask, stall func(*world)
+		named      bool
+	}{
+		"it does not start": {stall: starting, named: true},
+		"it cannot pull":    {stall: waits("ErrImagePull", noImage), named: true},
+		"an init container": {named: true, stall: func(w *world) {
+			w.boundPod(0).init("copy", corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: noImage}})
+		}},
+		"a Secret is missing": {stall: waits("CreateContainerConfigError", `secret "a" not found`)},
+		"by its OS":           {ask: func(w *world) { w.spec().OS = &corev1.PodOS{Name: corev1.Windows} }, stall: starting},
+		"by a selector":       {ask: func(w *world) { w.spec().NodeSelector = map[string]string{corev1.LabelOSStable: "windows"} }, stall: starting},
+		"by its plan":         {ask: func(w *world) { w.Job.Annotations = map[string]string{keys.OS: "windows"} }, stall: starting},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld().node(corev1.ConditionTrue, 0)
+			if tc.ask != nil {
+				tc.ask(w)
+			}
+			tc.stall(w)
+			onLinux := w.classify(hour)
+			w.Node.Labels = map[string]string{corev1.LabelOSStable: "windows"}
+			s := w.classify(hour)
+			assert.Equal(t, tc.named, strings.Contains(s.Message, "runs Windows") && strings.Contains(s.Cure, "os=linux"), s.Message)
+			s.Message, s.Cure = onLinux.Message, onLinux.Cure
+			assert.Equal(t, onLinux, s)
 		})
 	}
 }

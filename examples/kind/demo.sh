@@ -60,6 +60,7 @@ windows_node() {
   expect windows kubectl get node $windows -o 'jsonpath={.metadata.labels.kubernetes\.io/os}'
   say naive "of one Linux Job for each node, this one is bound to $windows, whose OS is $seen"
   verdict scan-windows "Stuck *"
+  expect "*cause: *runs Windows*" cat "$work/diagnosis"
 
   scan_once 0 --scan nodes
   expect "skipped Node $windows: OSMismatch: *" summary "^skipped"

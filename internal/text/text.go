@@ -41,9 +41,8 @@ func Line(s string, maxBytes int) string {
 }
 
 // terminalSequence matches the sequences of ECMA-48: a control sequence such as a colour,
-// even one that is cut off; a terminated string such as a link; a choice of character
-// set; and saving or restoring the cursor.
-var terminalSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*([@-~]|$)|[\]PX^_][^\a\x1b]*(\a|\x1b\\)|[()][0-~]|[78])`)
+// even one that is cut off; a terminated string such as a link; and any other escape, such as a reset.
+var terminalSequence = regexp.MustCompile(`(\x1b\[|\x{9b})[0-?]*[ -/]*([@-~]|$)|\x1b[\]PX^_][^\a\x1b]*(\a|\x1b\\)|\x1b([ -/]+[0-~]|[0-OQ-WYZa-~])`)
 
 // Plain removes a terminal's sequences, such as colours, from a program's output.
 // The result still needs Line to be safe. A name needs Line alone, so that it still looks odd.

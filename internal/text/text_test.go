@@ -21,6 +21,7 @@ func TestPlain(t *testing.T) {
 		"\x1b7\x1b[?25l\x1b[2K50%\x1b8":                    "50%",
 		"\x1b]8;;https://example.com\x1b\\link\x1b]8;;\a.": "link.",
 		"cut off\x1b[3":                                    "cut off",
+		"\x1bc\x1b=\x1bMup\u009b0m":                        "up",
 		"\x1b]an endless title hides nothing":              "\x1b]an endless title hides nothing",
 		"[31m] is text":                                    "[31m] is text",
 	} {

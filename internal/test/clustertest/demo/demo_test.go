@@ -46,7 +46,7 @@ func TestTheFiveFailures(t *testing.T) {
 	require.Zero(t, status)
 	assert.Regexp(t, `(?s)1\. .*is on node-[ac]: ErrImageNeverPull.*scanned the image on node-b`+
 		`.*2\. .*Stuck, Unschedulable.*cure: .*waiting Node node-a: NodeCordoned`+
-		`.*3\. .*OSMismatch`+
+		`.*3\. .*cause: [^\n]*runs Windows.*OSMismatch`+
 		`.*4\. .*scanned 1 of 3 nodes.*3 finished Jobs`+
 		`.*5\. .*Stuck, ImagePullFailed.*started 0 of 3.*scanned node-a node-b node-c`, out)
 }

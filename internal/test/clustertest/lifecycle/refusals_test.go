@@ -136,6 +136,11 @@ func TestContainerThatCannotStart(t *testing.T) {
 			spec.InitContainers[0].VolumeMounts = spec.Containers[0].VolumeMounts
 			spec.Containers[0].Command, spec.Containers[0].TerminationMessagePolicy = []string{"/v/scan"}, corev1.TerminationMessageFallbackToLogsOnError
 		}, "architecture", lifecycle.ReasonStartError},
+		"a command with no interpreter": {func(spec *corev1.PodSpec) {
+			spec.InitContainers = []corev1.Container{shell("copy", `echo '#!/none' > /v/scan; chmod +x /v/scan`)}
+			spec.InitContainers[0].VolumeMounts = spec.Containers[0].VolumeMounts
+			spec.Containers[0].Command, spec.Containers[0].TerminationMessagePolicy = []string{"/v/scan"}, corev1.TerminationMessageFallbackToLogsOnError
+		}, "interpreter", lifecycle.ReasonStartError},
 		"a host path that cannot be made": {func(spec *corev1.PodSpec) {
 			spec.Volumes[0].VolumeSource = corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/proc/none"}}
 		}, "hostPath volume v needs /proc/none", lifecycle.ReasonVolumeFailed},
