@@ -52,7 +52,8 @@ func TestDenseYAMLIsRefusedWithinAMemoryCap(t *testing.T) {
 		"block list":  {func() string { return pod + "x:\n" + fill("-\n") }, entries},
 		"block map":   {func() string { return pod + fill("?\n") }, entries},
 		"odd breaks":  {func() string { return pod + "x:\n" + fill("-\u0085") }, entries},
-		"bare array":  {func() string { return fill("- a\n") }, entries},
+		"bare array":  {func() string { return "- " + list(8*mib) }, entries},
+		"KYAML item":  {func() string { return "{\n  items: [{\n    x: " + list(8*mib) + "  }],\n}" }, "line 3: one YAML document or item"},
 		"one item":    {func() string { return "items:\n- x: " + list(8*mib) + "kind: List\n" }, "line 2: one YAML document or item"},
 		"later":       {func() string { return pod + "---\nx: " + list(8*mib) }, "line 4: one YAML document or item"},
 		"anchor":      {func() string { return "items:\n- &a a\n" + fill("- *a\n") }, entries},
@@ -87,7 +88,8 @@ func TestDenseYAMLIsRefusedWithinAMemoryCap(t *testing.T) {
 
 func TestYAMLWithinTheLimitsIsReadWithinAMemoryCap(t *testing.T) {
 	// Each pod has 10,000 entries, so that 110 of them are too many for one parse.
-	pod := "{apiVersion: v1, kind: Pod, x: [" + strings.Repeat("a,", 10_000) + "]}\n"
+	fields := "    apiVersion: v1, kind: Pod, x: [" + strings.Repeat("a,", 10_000) + "]\n"
+	pod := "{" + strings.TrimSpace(fields) + "}\n"
 	for name, tc := range map[string]struct {
 		text string
 		pods int
@@ -95,6 +97,8 @@ func TestYAMLWithinTheLimitsIsReadWithinAMemoryCap(t *testing.T) {
 		"the densest document": {"kind: Pod\nx: [" + strings.Repeat("?a,", 999_990) + "]", 1},
 		"a list of kubectl":    {"items:\n" + strings.Repeat("- "+pod, 110) + "kind: List\n", 110},
 		"a list of yq":         {"items:\n" + strings.Repeat("  - "+pod, 110) + "kind: List\n", 110},
+		"a bare array":         {strings.Repeat("- "+pod, 110), 110},
+		"KYAML":                {"---\n{\n  items: [{\n" + strings.Repeat(fields+"  }, {\n", 109) + fields + "  }],\n  kind: List,\n}\n", 110},
 		"many documents":       {strings.Repeat("---\n"+pod, 110), 110},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -19,6 +19,9 @@ func rejoined(text []byte) (documents []string, err error) {
 		items = append(items, item)
 		return nil
 	}, func(n *yaml.Node) error {
+		if n.Kind == yaml.SequenceNode {
+			n.Content, items = append(items, n.Content...), nil
+		}
 		for i := 0; len(items) > 0 && i < len(n.Content); i += 2 {
 			if n.Content[i].Value == "items" {
 				n.Content[i+1], items = &yaml.Node{Kind: yaml.SequenceNode, Content: append(items, n.Content[i+1].Content...)}, nil
@@ -38,6 +41,26 @@ func uncut(text []byte) (documents []string, err error) {
 	return documents, err
 }
 
+const kyamlList = `---
+{
+  apiVersion: "v1",
+  items: [{
+    a: "\
+       b\n\
+      \  }, {\n\
+      ",
+    c: [{
+      d: 1,
+    }, {
+      d: 2,
+    }],
+  }, {
+    e: 3,
+  }],
+  kind: "List",
+}
+`
+
 var (
 	plainLists = []string{
 		"apiVersion: v1\nitems:\n- a: 1\n  b:\n  - c\n# note\n\n-\n  d\n- - e\nkind: List\n",
@@ -46,6 +69,11 @@ var (
 		"items:\n  - a: 1\n    b:\n      - c\n # note\n\n  -\n    d\n  - |\n    - e\nkind: List\n",
 		"items:\n  - &a b\n  - *a",
 		"items:\n- &a b\n- *a",
+		"# note\n\n- a: 1\n  b:\n  - c\n- d\n---\n- e",
+		"a:\n- b\n---\n- &a c\n- *a\n",
+		kyamlList,
+		"{\n  items: [{\n    a: 1,\n  }, {\n  b: 2}],\n}",
+		"spec:\n  items: [{\n    a: 1,\n  }]\n",
 		"items:\n- !!str &a b\n- *a",
 		"a: &a b\nitems:\n- &c [*a]\nd: *c",
 		"&a b: c\nitems:\n- *a",
@@ -71,6 +99,20 @@ func TestListLayouts(t *testing.T) {
 		t.Run("small/"+text, func(t *testing.T) {
 			require.NoError(t, stream(strings.NewReader(text), nil, func(*yaml.Node) error { return nil }))
 		})
+	}
+}
+
+func TestItemsKeepTheirLines(t *testing.T) {
+	for text, want := range map[string][]int{
+		kyamlList + kyamlList:                  {5, 15, 23, 33},
+		"# note\n- a\n\n- b\n---\nitems:\n- c": {2, 4, 7},
+	} {
+		var lines []int
+		require.NoError(t, stream(strings.NewReader(enlarged(text)), func(_, item *yaml.Node) error {
+			lines = append(lines, item.Line)
+			return nil
+		}, func(*yaml.Node) error { return nil }))
+		require.Equal(t, want, lines)
 	}
 }
 
