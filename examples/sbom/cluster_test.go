@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -63,12 +64,12 @@ func TestClusterGivesAnSBOMOfEveryRunningImage(t *testing.T) {
 	var mu sync.Mutex
 	var got []string
 	require.NoError(t, scanImages(ctx, cluster, func(_ string, sbom io.Reader) error {
-		var parsed struct{ Components []struct{ Name, Version string } }
+		var parsed struct{ Components []struct{ Name string } }
 		assert.NoError(t, json.NewDecoder(sbom).Decode(&parsed))
 		mu.Lock()
 		defer mu.Unlock()
 		for _, c := range parsed.Components {
-			if c.Version == "1.0" {
+			if strings.HasPrefix(c.Name, "node-") {
 				got = append(got, c.Name)
 			}
 		}
