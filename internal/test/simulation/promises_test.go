@@ -74,11 +74,12 @@ type referee struct {
 // marks are what the referee knows of an attempt.
 type marks struct {
 	blamed   bool // it is among its key's causes
-	outdated bool // its key was forgotten or revised while it was unfinished
+	outdated bool // its key has been forgotten or revised
 	reported bool // to Ended
 	meddled  bool // someone else deletes it or its pod
 	// Collect was first and last called for it at these times.
 	firstOffer, lastOffer time.Time
+	taken                 time.Time // by the store, in whole or in part
 }
 
 func newReferee(l *ledger, w workload) *referee {
@@ -192,9 +193,15 @@ func (r *referee) judgeDeletion(a *attempt) {
 	if !m.reported {
 		r.broke(endIsReported, a.key, "Job %d is deleted", a.number)
 	}
-	if !a.hasResult || a.stored || m.outdated || r.byKey[a.key].nature == unstorable {
-		return
+	superseded := r.book.results[a.key].at.After(a.ended)
+	if a.hasResult && !a.stored && !superseded && r.byKey[a.key].nature != unstorable {
+		r.judgeLoss(a)
 	}
+}
+
+// judgeLoss is for a result that is deleted, and that the store would have taken.
+func (r *referee) judgeLoss(a *attempt) {
+	m := r.marks[a]
 	if m.firstOffer.IsZero() {
 		// Until the Job controller has seen the pod's end, no precondition can stop a deletion.
 		if time.Since(a.ended) > simcluster.RealPace().Controller {
@@ -206,13 +213,13 @@ func (r *referee) judgeDeletion(a *attempt) {
 		r.broke(noResultLost, a.key, "Job %d was given up %s after the first call of Collect", a.number, offered)
 		return
 	}
-	// A result that fails alone, or while another is stored, looks like one that can never be stored.
+	// A result that fails alone, or again after another was stored, looks like one that can never be stored.
 	failingToo := false
 	for other, o := range r.marks {
-		if other.stored && r.book.results[other.key].at.After(m.firstOffer) {
+		if o.taken.After(m.firstOffer) && !o.taken.After(m.lastOffer) {
 			return
 		}
-		failingToo = failingToo || other != a && !other.stored && !other.deleted && !o.firstOffer.IsZero() && o.lastOffer.After(o.firstOffer)
+		failingToo = failingToo || other != a && o.taken.IsZero() && !other.deleted && !o.firstOffer.IsZero() && o.lastOffer.After(o.firstOffer)
 	}
 	if failingToo {
 		r.broke(noResultLost, a.key, "Job %d was given up while the store was down for all", a.number)
@@ -222,7 +229,7 @@ func (r *referee) judgeDeletion(a *attempt) {
 // outdate says that the host no longer wants what the unfinished Job of key would give.
 func (r *referee) outdate(key string) {
 	for a, m := range r.marks {
-		m.outdated = m.outdated || a.key == key && m.firstOffer.IsZero()
+		m.outdated = m.outdated || a.key == key
 	}
 }
 
@@ -248,6 +255,7 @@ func (r *referee) noteEnded(ended runner.Attempt) {
 
 func (r *referee) judgeOutput(result runner.Result, output string) {
 	a := r.book.attempts[result.Job.UID]
+	r.marks[a].taken = time.Now()
 	rightlyPartial := !result.Whole && a.run.Containers != nil && len(result.Outputs) == 1
 	rightlyWhole := result.Whole && a.hasResult
 	if !rightlyPartial && !rightlyWhole || result.Key != a.key || result.Revision != a.job.Annotations[revisionAnnotation] || output != reportOn(a.key) {
