@@ -186,26 +186,27 @@ func (e *entry) revisionText(revision string) (text string, ok bool) {
 }
 
 // isScanned reports whether e has a result that is not yet due to be replaced.
+// NotBefore does not prolong that, or it would hide the failures of the next scan.
 func (e *entry) isScanned(now time.Time) bool {
-	at := e.nextScan()
+	at := e.resultDue()
 	return e.result != nil && (at.IsZero() || now.Before(at))
 }
 
-// nextScan is when e's result is to be replaced, or zero for never.
-func (e *entry) nextScan() time.Time {
+// resultDue is when e's result is to be replaced, or zero for never.
+func (e *entry) resultDue() time.Time {
 	if e.result == nil {
 		return time.Time{}
 	}
-	at := earliest(e.result.due, e.result.rescanAt)
-	if at.IsZero() || e.scan == nil {
-		return at
-	}
-	return latest(at, e.scan.NotBefore)
+	return earliest(e.result.due, e.result.rescanAt)
 }
 
 func (e *entry) scannedState() State {
 	revision, _ := e.revisionText(e.result.revision)
-	return State{Key: e.key, Revision: revision, Stage: Scanned, Node: e.result.node, Warnings: e.warnings, Due: e.nextScan()}
+	due := e.resultDue()
+	if !due.IsZero() && e.scan != nil {
+		due = latest(due, e.scan.NotBefore)
+	}
+	return State{Key: e.key, Revision: revision, Stage: Scanned, Node: e.result.node, Warnings: e.warnings, Due: due}
 }
 
 // hasWorkLeft reports whether anything but the next scan is still to be done for e.

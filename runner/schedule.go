@@ -30,7 +30,7 @@ func (l *loop) schedule(e *entry) time.Time {
 	switch phase {
 	case scanned:
 		l.publishState(e, e.scannedState())
-		return e.nextScan()
+		return e.resultDue()
 	case putOff:
 		if history := l.history(e); history.Reason != "" {
 			e.ensureSetbacks().held = &history

@@ -154,6 +154,42 @@ func TestAHostCanPutOffARetryFromEnded(t *testing.T) {
 	})
 }
 
+func TestNotBeforeDoesNotHideTheFailureOfAKeyWithAnOldResult(t *testing.T) {
+	overdue := func() runner.Scan {
+		scan := scanOf("a")
+		scan.Last, scan.Every = time.Now().Add(-48*time.Hour), 24*time.Hour
+		return scan
+	}
+	check := func(t *testing.T, r *rig, scan runner.Scan) {
+		r.submit(scan)
+		time.Sleep(quiet)
+		state := r.runner().State("a")
+		assert.Equal(t, runner.Retrying, state.Stage)
+		assert.Equal(t, 1, state.Failures)
+		assert.Equal(t, scan.NotBefore, state.Due)
+		r.startsAt(scan.NotBefore)
+		assert.Equal(t, 2, r.runner().State("a").Failures)
+	}
+	t.Run("in this process", simulated(func(t *testing.T, r *rig) {
+		scan := overdue()
+		r.cfg.Limiter.Backoff = duration(10 * time.Minute)
+		r.always(fails)
+		r.submit(scan)
+		r.start()
+		r.awaitTold("a", runner.Retrying, "ScanFailed")
+		scan.NotBefore = time.Now().Add(3 * time.Hour)
+		check(t, r, scan)
+	}))
+	t.Run("before this process", simulated(func(t *testing.T, r *rig) {
+		scan := overdue()
+		r.cfg.Limiter.Backoff = duration(10 * time.Minute)
+		r.always(fails)
+		r.start()
+		scan.Failures, scan.NotBefore = 1, time.Now().Add(3*time.Hour)
+		check(t, r, scan)
+	}))
+}
+
 func TestFailuresFromBeforeThisProcess(t *testing.T) {
 	for stage, givenUp := range map[runner.Stage]bool{runner.Retrying: false, runner.GivenUp: true} {
 		t.Run(string(stage), simulated(func(t *testing.T, r *rig) {
