@@ -36,8 +36,12 @@ func (j *job) isProven(o lifecycle.Observation, s lifecycle.Status) bool {
 	case countResults(s) > 0 && slices.ContainsFunc(o.Pods, lifecycle.NeedsEvents):
 		return false
 	}
-	stillUnseen := func(c lifecycle.ContainerStatus) bool { return terminationOf(o.Pods, c) == nil }
-	return hasFinished(s) && !s.ResultLost && len(s.Containers) > 0 && !slices.ContainsFunc(s.Containers, stillUnseen)
+	return hasFinished(s) && !s.ResultLost && showsEveryEnd(o, s)
+}
+
+func showsEveryEnd(o lifecycle.Observation, s lifecycle.Status) bool {
+	unseen := func(c lifecycle.ContainerStatus) bool { return terminationOf(o.Pods, c) == nil }
+	return len(s.Containers) > 0 && !slices.ContainsFunc(s.Containers, unseen)
 }
 
 // doubt makes j's end wait for another live read.

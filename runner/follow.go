@@ -49,6 +49,9 @@ func (l *loop) follow(j *job) time.Time {
 		j.resume()
 		l.publishProgress(j, o)
 	case confirming:
+		if j.failures == 0 && s.status.Whole() && !showsEveryEnd(o, s.status) {
+			j.backOff() // the pod's watch is usually only an instant behind the Job's
+		}
 		start = l.confirm
 	case collecting:
 		l.publishCollecting(j)

@@ -33,6 +33,7 @@ func TestEachJobCostsTwoWritesAndNoRead(t *testing.T) {
 			n := r.Requests()
 			return n["watch nodes"]+n["watch jobs"]+n["watch pods"]+n["watch events"] == 8 // a check of the right, then the informer
 		})
+		r.Lag("pods", 100*time.Millisecond) // so that the Job's end shows first
 		want := r.Requests()
 		for i := range 25 {
 			r.submit(scanOf(fmt.Sprint(i)))
