@@ -90,8 +90,14 @@ func (l *Limiter[K]) acquire(r Request[K], where nodeAndGroup) Verdict {
 		l.dequeue(r.Key)
 		return l.refuseHeld(past)
 	}
+	// A host that speaks of room sets its own pace. Any other would repeat a kubelet's refusal at once.
+	if !r.Spare && !r.RoomFreed && past.lackedRoomOn(where[nodePool]) && l.now.Before(past.lacked.retryAt) {
+		l.dequeue(r.Key)
+		l.wakeAt(past, past.lacked.retryAt)
+		return l.refuseUntilRetry(past.lacked)
+	}
 	w := l.enqueue(r.Key, at)
-	l.shared.noCandidate = l.shared.noCandidate && at.class.tier() != retries
+	l.noteCandidate(past)
 	l.dispatch()
 	if !w.offered {
 		return l.refuseWaiter(w)
@@ -105,14 +111,12 @@ func (l *Limiter[K]) acquire(r Request[K], where nodeAndGroup) Verdict {
 // placeFor says where r waits. past is its key's record, or nil.
 func (l *Limiter[K]) placeFor(r Request[K], where nodeAndGroup, past *record[K]) place {
 	at := place{names: where.in(r.Job.Namespace), class: firstTry, priority: r.Priority, ticket: l.nextSerial()}
-	spare, retried, goesFirst := r.Spare, false, r.RoomFreed
+	spare, retried, goesFirst := r.Spare || past.lackedRoomOn(where[nodePool]), false, r.RoomFreed
 	if past != nil {
 		at.overdueAt, retried = past.overdueAt, past.setbacks > 0 && !past.madeDue
-		if lacked := past.lacked; lacked != nil && lacked.shortage == overQuota {
-			at.ticket = lacked.ticket
+		if past.lacked != nil && past.lacked.shortage == overQuota {
+			at.ticket = past.lacked.ticket
 			goesFirst = goesFirst || spare // its turn among the spare scans had come
-		} else if lacked != nil && lacked.node == where[nodePool] {
-			spare = true
 		}
 	}
 	if goesFirst {

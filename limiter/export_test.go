@@ -32,6 +32,9 @@ func (l *Limiter[K]) Probing() (shared bool, chosen K) {
 	return f.active(), chosen
 }
 
+// LastProbeSearch is when every record was last read to choose a probe.
+func (l *Limiter[K]) LastProbeSearch() time.Time { return l.shared.chosenAt }
+
 // Leftovers names each internal structure that is not empty, with its size.
 func (l *Limiter[K]) Leftovers() map[string]int {
 	l.lock()

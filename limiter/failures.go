@@ -32,6 +32,7 @@ type attempt[K comparable] struct {
 
 	failed    bool // the history has a failure for it
 	counted   bool // so has Stats, which keeps one that is retracted
+	lacked    bool // the history has a shortage for it
 	forgotten bool // by Forget, so its outcome is not counted
 	adopted   bool // by Adopt, so its revision may be an old one
 }
@@ -92,25 +93,39 @@ func (l *Limiter[K]) setTally(r *record[K], t tally) {
 
 // Fail counts a failure of the host's own step, such as one that prepares a Job, and
 // History then gives its reason. After an admission with no create, Fail frees the slot.
-// If key has a Job, this is that Job's one failure, and the host should delete the Job
-// to free the slot. With neither, it does nothing.
+// If key has a Job that has not succeeded, this is that Job's one failure, and the host
+// should delete the Job to free the slot. With neither, it does nothing.
 func (l *Limiter[K]) Fail(key K, reason Reason, message string) {
 	f := failure{reason: cmp.Or(Reason(brief(string(reason))), ReasonJobFailed), message: cmp.Or(brief(message), "the host gave no cause")}
 	l.lock()
 	defer l.unlock()
-	r, jobs := cmp.Or(l.unanswered[key], l.reservationOf(key)), l.jobs.byKey[key]
+	r, j := cmp.Or(l.unanswered[key], l.reservationOf(key)), l.jobToFail(key)
 	switch {
 	case r != nil && !r.answered:
 		l.closeAdmission(r)
 		l.countFailure(r.attempt, f, l.now)
 	case r != nil && r.job == nil: // its Job may yet be shown
 		l.countFailure(r.attempt, f, l.now)
-	case len(jobs) > 0:
-		j := jobs[len(jobs)-1]
+	case j != nil:
 		j.shortage, f.node = noShortage, j.node
 		l.jobFailed(j, finalFailure, f)
 		l.jobChanged(j)
 	}
+}
+
+// jobToFail returns key's newest Job that holds a slot, or else its newest. It passes over those
+// that have succeeded, and those that have gone, unless the deletion is all that is known of their end.
+func (l *Limiter[K]) jobToFail(key K) (newest *job[K]) {
+	for _, j := range slices.Backward(l.jobs.byKey[key]) {
+		switch {
+		case j.outcome == success, j.presence == gone && j.outcome != undecided:
+		case j.presence != gone && j.holdsSlot():
+			return j
+		case newest == nil:
+			newest = j
+		}
+	}
+	return newest
 }
 
 // countFailure counts f, and holds the key back from the time at. It wakes a key that

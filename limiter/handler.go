@@ -77,7 +77,7 @@ func (l *Limiter[K]) observe(obj *batchv1.Job) {
 	if j != nil && j.presence == gone {
 		return
 	}
-	entry, created := l.names[nameOf(obj)], max(obj.CreationTimestamp.Unix(), 0)
+	entry, created := l.names[nameOf(obj)], createdAt(obj)
 	arrives := j == nil || j.presence == unseen
 	if arrives && entry != nil && entry.job != nil && created > 0 && created < entry.job.created {
 		return // a late event for the Job's predecessor
@@ -131,6 +131,7 @@ func (l *Limiter[K]) counts(obj *batchv1.Job, j *job[K]) bool {
 func (l *Limiter[K]) markDeleted(j *job[K]) {
 	if entry := l.names[j.jobName]; entry != nil && entry.job == j {
 		entry.job = nil
+		l.leftQuota(jobQuotaPool, j.jobName)
 		for _, w := range entry.waiters {
 			w.due = false
 		}
@@ -143,6 +144,9 @@ func (l *Limiter[K]) markDeleted(j *job[K]) {
 	}
 	l.countDeletion(j)
 }
+
+// createdAt returns the creationTimestamp in Unix seconds, or 0 if there is none.
+func createdAt(obj *batchv1.Job) int64 { return max(obj.CreationTimestamp.Unix(), 0) }
 
 // versionOf returns the resourceVersion as a number, or 0 if it is not one.
 func versionOf(obj *batchv1.Job) uint64 {

@@ -89,7 +89,7 @@ func (l *Limiter[K]) MakeDue(key K) {
 			l.wakes = append(l.wakes, key)
 		}
 		l.setDue(r)
-		r.madeDue = true
+		r.madeDue, r.lacked = true, nil
 	}
 }
 
@@ -109,7 +109,7 @@ type record[K comparable] struct {
 	timing[K]
 	key      K
 	revision string
-	serial   uint64 // of the newest attempt that it counts
+	serial   uint64 // of the newest attempt that it counts; zero if it has only been restored
 	group    string
 	priority int
 
@@ -117,6 +117,7 @@ type record[K comparable] struct {
 	wake      bool // the key is to be woken when its hold ends, or with no hold at lastHeard
 	justWoken bool // it was woken at lastHeard, and has not asked or cancelled since
 	madeDue   bool // by MakeDue
+	adopted   bool // only adopted Jobs have had its revision, which may be an old one
 	lacked    *lack
 
 	due time.Time
@@ -129,8 +130,14 @@ type record[K comparable] struct {
 // A lack is what a key's last attempt was short of.
 type lack struct {
 	shortage
-	node   string // that had no room; empty if the Job was not pinned
-	ticket uint64 // the place in the queue that a key keeps behind a quota
+	node    string    // that had no room; empty if the Job was not pinned
+	ticket  uint64    // the place in the queue that a key keeps behind a quota
+	retryAt time.Time // zero unless the Job failed outright
+}
+
+// lackedRoomOn reports whether the last attempt found no room on node. r may be nil.
+func (r *record[K]) lackedRoomOn(node string) bool {
+	return r != nil && r.lacked != nil && r.lacked.shortage == noRoom && r.lacked.node == node
 }
 
 // recordFor returns the record that a's outcome belongs in, or nil if the key was
@@ -142,7 +149,7 @@ func (l *Limiter[K]) recordFor(a *attempt[K]) *record[K] {
 		return nil
 	case r == nil, r.revision != a.revision:
 		l.dropRecord(r)
-		r = &record[K]{key: a.key, revision: a.revision, group: a.group, priority: a.priority, lastHeard: l.now}
+		r = &record[K]{key: a.key, revision: a.revision, group: a.group, priority: a.priority, adopted: true, lastHeard: l.now}
 		if a.before != nil { // the record was dropped during a long scan, or by a false success
 			r.tally = *a.before
 			r.delays, r.streak, r.overdueAt = 0, 0, l.now
@@ -151,13 +158,17 @@ func (l *Limiter[K]) recordFor(a *attempt[K]) *record[K] {
 		l.held[notHeld]++
 		l.schedule(r)
 	}
-	r.serial = max(r.serial, a.serial)
+	r.serial, r.adopted = max(r.serial, a.serial), r.adopted && a.adopted
 	return r
 }
 
-// supersedes reports whether r is about a later scan than a.
+// supersedes reports whether r is about a later scan than a. Of two revisions, a restored
+// one is the later, and an adopted one the earlier, whenever the limiter heard of them.
 func (r *record[K]) supersedes(a *attempt[K]) bool {
-	return r.serial > a.serial || a.adopted && r.revision != a.revision
+	if r.revision == a.revision {
+		return r.serial > a.serial
+	}
+	return r.serial == 0 || a.adopted || !r.adopted && r.serial > a.serial
 }
 
 // dropRecord forgets r, which may be nil.
@@ -180,7 +191,8 @@ func (l *Limiter[K]) noteRequest(r Request[K]) *record[K] {
 	}
 	past.priority, past.group = r.Priority, strings.Clone(r.Group)
 	past.lastHeard, past.wake, past.justWoken = l.now, past.isHeld(), false
-	l.shared.noCandidate = l.shared.noCandidate && !past.wake
+	past.adopted = false
+	l.noteCandidate(past)
 	l.schedule(past)
 	return past
 }
@@ -199,10 +211,10 @@ func (l *Limiter[K]) setDue(r *record[K]) {
 	l.setHold(r, notHeld)
 }
 
-// wakeAfterBackoff wakes a key that is not held, unless it asks first.
-func (l *Limiter[K]) wakeAfterBackoff(r *record[K]) {
+// wakeAt wakes a key that is not held, unless it asks first.
+func (l *Limiter[K]) wakeAt(r *record[K], at time.Time) {
 	if r.hold == notHeld {
-		r.wake, r.lastHeard = true, l.jittered(l.now, l.cfg.Backoff.Duration)
+		r.wake, r.lastHeard = true, at
 		l.schedule(r)
 	}
 }
@@ -210,7 +222,8 @@ func (l *Limiter[K]) wakeAfterBackoff(r *record[K]) {
 func (l *Limiter[K]) setHold(r *record[K], to hold) {
 	l.held[r.hold]--
 	l.held[to]++
-	r.hold, l.shared.noCandidate = to, false
+	r.hold = to
+	l.noteCandidate(r)
 	l.schedule(r)
 }
 

@@ -39,6 +39,7 @@ type Limiter[K comparable] struct {
 	unanswered   map[K]*reservation[K]     // admissions that await Created or Cancel
 	slots        slots
 	quotas       map[poolID]*quotaCap[K]
+	departures   []departure // the latest, oldest first
 	queue        queue[K]
 	records      map[K]*record[K]
 	held         [holds]int // records, by their hold
@@ -75,6 +76,7 @@ func WithSurplusWake(wake func()) Option {
 // WithConfirmedAbsence is for a host that asks the API server about a Job that the
 // handler does not show. No reservation then runs out by time, so the cap holds however
 // far the informer lags. One ends with its Job, a refused create, Cancel, Fail or NotFound.
+// Only once the handler shows a Job that may be taken for it does ReservationTimeout begin.
 func WithConfirmedAbsence() Option {
 	return func(o *options) { o.confirmedAbsence = true }
 }

@@ -39,13 +39,10 @@ func (l *Limiter[K]) recount(entry *nameEntry[K]) {
 		l.count(namespace, after, +1)
 		l.count(namespace, before, -1)
 		if before.running && !before.podless && !after.running {
-			l.leftQuota(poolID{podQuotaPool, namespace})
+			l.leftQuota(podQuotaPool, entry.name)
 		}
 		if before.podless && !after.named { // its key needs a moment to ask for its place again
 			l.pauseQuota(poolID{podQuotaPool, namespace}, minQuotaPause)
-		}
-		if before.shown && !after.shown {
-			l.leftQuota(poolID{jobQuotaPool, namespace})
 		}
 	}
 	if r := entry.reservation; r != nil && r.job != nil && r.job.presence == unseen {
@@ -68,7 +65,7 @@ func (l *Limiter[K]) recount(entry *nameEntry[K]) {
 
 func (entry *nameEntry[K]) currentUse() slotUse {
 	j, r := entry.job, entry.reservation
-	u := slotUse{named: j != nil || r != nil, shown: j != nil, podless: j.isPodless() || r != nil && r.job.isPodless()}
+	u := slotUse{named: j != nil || r != nil, podless: j.isPodless() || r != nil && r.job.isPodless()}
 	if j != nil && j.holdsSlot() {
 		u.running, u.job = true, j.nodeAndGroup()
 	}

@@ -192,3 +192,83 @@ func TestMakeDuePassesParkingAndASharedFaultOnce(t *testing.T) {
 		r.refuse("k5", "", limiter.ReasonParked)
 	}
 }
+
+func TestFailLeavesAJobThatIsDoneWithAlone(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	r.Report(r.start("kept", ""), keptGood)
+	r.fail("succeeded", "", collected)
+	r.fail("failed", "", brokenScanner)
+	for _, key := range []string{"kept", "succeeded", "failed"} {
+		want := r.History(key)
+		r.Fail(key, "NoSecret", "")
+		require.Equal(t, want, r.History(key), key)
+	}
+
+	r.events.OnDelete(r.start("deleted first", ""))
+	r.Fail("deleted first", "NoSecret", "")
+	r.failures("deleted first", 1)
+
+	r.start("two Jobs", "")
+	old := r.end(r.add(r.stored("old", "")), batchv1.JobFailed)
+	r.Adopt(limiter.Request[string]{Key: "two Jobs", Job: old, Revision: "an older one"})
+	r.Fail("two Jobs", "NoSecret", "")
+	require.EqualValues(t, "NoSecret", r.History("two Jobs").Reason)
+	r.failures("two Jobs", 1)
+}
+
+func TestAnAdoptedJobOfAnOldRevisionHidesNoLaterFailure(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	job, old := r.start("a", ""), r.add(r.stored("old", ""))
+	r.Adopt(limiter.Request[string]{Key: "a", Job: old, Revision: "an older one"})
+	r.events.OnDelete(old)
+	r.Report(job, failed)
+	r.failures("a", 1)
+}
+
+func TestAJobOfAnOldRevisionLeavesRestoredFailuresAlone(t *testing.T) {
+	for _, s := range []lifecycle.Status{running, failed, collected} {
+		r := newRig(t, limiter.Config{})
+		job := r.start("a", "")
+		r.Restore("a", "new", limiter.History{Failures: 3})
+		r.Report(job, s)
+		r.events.OnDelete(job)
+		r.failures("a", 3)
+	}
+}
+
+func TestFreeSlotLeavesARunningJobItsSlot(t *testing.T) {
+	r := newRig(t, oneSlot)
+	job := r.start("a", "")
+	r.Report(job, running)
+	r.FreeSlot(job)
+	r.inUse(1)
+}
+
+// The host has seen a Job of the name, so it will never ask the API server.
+func TestWithConfirmedAbsenceAReservationDoesNotOutliveAShownJob(t *testing.T) {
+	for name, show := range map[string]func(*rig) *batchv1.Job{
+		"a timeout, and the server's clock is behind": func(r *rig) *batchv1.Job {
+			job := r.stored("a", "")
+			r.pass(5 * time.Second)
+			r.admit("a", "")
+			r.Created("a", nil, errTimeout)
+			r.pass(time.Hour)
+			return r.add(job)
+		},
+		"a relist shows its successor": func(r *rig) *batchv1.Job {
+			r.create("a", "")
+			r.pass(time.Hour)
+			return r.add(r.stored("a", ""))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, oneSlot, limiter.WithConfirmedAbsence())
+			job := show(r)
+			r.Report(job, collected)
+			r.events.OnDelete(job)
+			r.inUse(1)
+			r.pass(2 * time.Minute)
+			r.inUse(0)
+		})
+	}
+}

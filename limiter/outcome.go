@@ -80,6 +80,7 @@ func hasEnded(s lifecycle.Status) bool {
 // A Job is stalled while its status is Stalled and not Started, and Surplus names it
 // when it should give way. One that was last reported to lack room is nobody's failure,
 // however it ends. Its key is woken when it is gone, or after Backoff if it Failed.
+// Until then a request for the same node is refused, unless it says Spare or RoomFreed.
 //
 // Report may be called before the handler has shown the Job, or after its deletion.
 // A Job from before a restart counts for no key until Adopt or Acquire names it.
@@ -121,10 +122,11 @@ func (l *Limiter[K]) report(job *batchv1.Job, s lifecycle.Status) {
 }
 
 // FreeSlot frees the slot of a Stuck Job that runs nothing, and stays only until its
-// results are stored. It then counts against MaxUncollected alone.
+// results are stored. It then counts against MaxUncollected alone. Report it as Stuck first:
+// any other Job keeps its slot.
 func (l *Limiter[K]) FreeSlot(job *batchv1.Job) {
 	l.withJob(job, func(job *batchv1.Job) {
-		if j := l.findJob(idOf(job)); j != nil {
+		if j := l.findJob(idOf(job)); j != nil && j.outcome >= reportedFailure {
 			l.advance(j, ended, l.now)
 			l.jobChanged(j)
 		}
@@ -245,16 +247,21 @@ func (l *Limiter[K]) countDeletion(j *job[K]) {
 // countShortage leaves a's key as it was, but for where it waits next. If the Job failed
 // outright, the wake is delayed, since the next may do so just as quickly.
 func (l *Limiter[K]) countShortage(a *attempt[K], s shortage, node string, failedOutright bool) {
+	if a.lacked { // a kept Job is deleted long after
+		return
+	}
+	a.lacked = true
 	r := l.recordFor(a)
 	if r == nil {
 		return
 	}
-	r.lacked = &lack{s, node, a.ticket}
+	r.lacked = &lack{shortage: s, node: node, ticket: a.ticket}
 	if l.shared.probe == a { // it has shown nothing, so the next probe is another key
 		r.setbacks++
 	}
 	if failedOutright {
-		l.wakeAfterBackoff(r)
+		r.lacked.retryAt = l.jittered(l.now, l.cfg.Backoff.Duration)
+		l.wakeAt(r, r.lacked.retryAt)
 	} else {
 		l.wakeToRetry(r)
 	}
@@ -287,7 +294,7 @@ func (l *Limiter[K]) countInterruption(j *job[K]) {
 	case r == nil:
 	case r.interruptions < freeInterruptions:
 		r.interruptions++
-		l.wakeAfterBackoff(r)
+		l.wakeAt(r, l.jittered(l.now, l.cfg.Backoff.Duration))
 	default:
 		message := fmt.Sprintf("Job %s is deleted each time before it gives a result; find out what deletes it", j.jobName)
 		l.jobFailed(j, inferredFailure, failure{reason: ReasonJobDeleted, message: message, node: j.node})

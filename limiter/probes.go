@@ -21,10 +21,18 @@ type probing[K comparable] struct {
 
 	chosen      *record[K] // the key that the next free slot is for
 	chosenAt    time.Time
-	noCandidate bool // the last search found none, and nothing has happened since that could make one
+	noCandidate bool // the last search found none, and no key has become one since
 
 	probe     *attempt[K] // the one under way
 	probeName jobName
+}
+
+// noteCandidate must follow every change that could make r the next probe. Until one does,
+// a search that found none is not repeated.
+func (l *Limiter[K]) noteCandidate(r *record[K]) {
+	if l.shared.noCandidate && r != nil && l.couldProbe(r) {
+		l.shared.noCandidate = false
+	}
 }
 
 // withdraw ends r's turn, if it has been chosen.
@@ -75,17 +83,16 @@ func (l *Limiter[K]) updateProbe() {
 	}
 }
 
-// chooseProbe reads every record, which is cheap enough once in each gap. Groups take turns.
-// Within one, the key with the fewest setbacks goes first, then the highest priority, and then
-// the key that failed last: its failure is the likeliest to have been the shared fault's.
+// chooseProbe reads every record, once for each key that it chooses. Groups take turns.
 func (l *Limiter[K]) chooseProbe() {
 	f := &l.shared
-	var best *record[K]
+	var (
+		best     *record[K]
+		bestTurn uint64
+	)
 	for _, r := range l.records {
-		if l.couldProbe(r) && (best == nil || cmp.Or(
-			cmp.Compare(f.turns[r.group], f.turns[best.group]), cmp.Compare(r.setbacks, best.setbacks),
-			cmp.Compare(best.priority, r.priority), cmp.Compare(best.lastSetback, r.lastSetback)) < 0) {
-			best = r
+		if turn := f.turns[r.group]; (best == nil || turn < bestTurn || turn == bestTurn && r.probesBefore(best)) && l.couldProbe(r) {
+			best, bestTurn = r, turn
 		}
 	}
 	f.chosen, f.chosenAt, f.noCandidate = best, l.now, best == nil
@@ -96,6 +103,12 @@ func (l *Limiter[K]) chooseProbe() {
 	if w := l.chosenWaiter(); w == nil && best.isHeld() || w != nil && !w.inLine() {
 		l.wakes = append(l.wakes, best.key)
 	}
+}
+
+// probesBefore puts the key with the fewest setbacks first, then the highest priority, and then
+// the key that failed last: its failure is the likeliest to have been the shared fault's.
+func (r *record[K]) probesBefore(other *record[K]) bool {
+	return cmp.Or(cmp.Compare(r.setbacks, other.setbacks), cmp.Compare(other.priority, r.priority), cmp.Compare(other.lastSetback, r.lastSetback)) < 0
 }
 
 // couldProbe reports whether r's key is a retry that awaits its wake, has just had it, or is in the queue.

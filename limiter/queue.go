@@ -240,5 +240,6 @@ func (w *waiter[K]) retryAfter(cfg *Config) time.Duration {
 		d = min(d, cfg.OfferTimeout.Duration/2)
 	}
 	// Spread out waiters that arrived together, by up to a fifth. Their tickets are evenly spaced, hence the prime.
-	return max(d-d/305*time.Duration(w.ticket%61), time.Nanosecond)
+	const steps = 61
+	return max(d-d/5/steps*time.Duration(w.ticket%steps), time.Nanosecond)
 }

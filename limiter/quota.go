@@ -1,9 +1,9 @@
 package limiter
 
 import (
+	"cmp"
 	"math"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +15,8 @@ import (
 const (
 	// quotaLag is how long a quota may go on counting a scan that has left.
 	quotaLag = 10 * time.Second
+	// maxDepartures bounds the departures that are remembered.
+	maxDepartures = 256
 	// maxLateBy bounds the wait after a departure, since a refusal soon after one may have another cause.
 	maxLateBy = time.Second
 	// minQuotaPause is the least time from a refusal to the next try.
@@ -33,32 +35,36 @@ type quotaCap[K comparable] struct {
 	proven int // known to have fitted, so a refusal goes back to it
 	step   int // of the next raise
 
-	departures           []time.Time // of our scans, within quotaLag
 	raiseAt, pausedUntil time.Time
 	// lateBy is how long the quota has lately gone on refusing after a departure, so how long the next scan waits.
 	lateBy time.Duration
+}
+
+// A departure is when one of our scans stopped using a quota. They are noted with or without
+// a cap, since a quota as large as Max refuses a scan only just after one.
+type departure struct {
+	kind poolKind
+	job  jobName
+	at   time.Time
 }
 
 // learnQuota takes in a quota's refusal of the named Job, or of its pod. If our own scans
 // explain it, it caps the namespace and returns overQuota. Otherwise waiting for them would not help.
 func (l *Limiter[K]) learnQuota(kind poolKind, refused jobName, message string) shortage {
 	id := poolID{kind, refused.Namespace}
-	q := l.quotas[id]
-	if q == nil {
-		q = &quotaCap[K]{pool: id, proven: math.MaxInt}
-	}
-	q.forgetOldDepartures(l.now)
 	users := l.quotaUsers(id, refused)
-	if users+len(q.departures) == 0 || exceedsWholeQuota(message) {
+	departed, sinceLast := l.recentDepartures(kind, refused)
+	charged := users + departed
+	if charged == 0 || exceedsWholeQuota(message) {
 		return noShortage
 	}
-	q.proven = min(q.proven, users+len(q.departures))
+	q := cmp.Or(l.quotas[id], &quotaCap[K]{pool: id, proven: charged})
+	q.proven = min(q.proven, charged)
 	q.limit, q.step, q.words = max(q.proven, users), 1, brief(quota.Words(message))
 	q.raiseAt, l.quotas[id] = l.now.Add(firstRaise), q
 	pause := minQuotaPause
-	if n := len(q.departures); n > 0 { // wait for the usage to fall, longer each time
-		since := l.now.Sub(q.departures[n-1])
-		pause, q.lateBy = max(pause, since/2), min(since, maxLateBy)
+	if departed > 0 { // wait for the usage to fall, longer each time
+		pause, q.lateBy = max(pause, sinceLast/2), min(sinceLast, maxLateBy)
 	}
 	l.pauseQuota(id, pause)
 	return overQuota
@@ -83,21 +89,28 @@ func (l *Limiter[K]) quotaUsers(id poolID, except jobName) (n int) {
 	return n
 }
 
+// recentDepartures counts the scans that have left a quota, and that it may still charge for.
+func (l *Limiter[K]) recentDepartures(kind poolKind, refused jobName) (n int, sinceLast time.Duration) {
+	for _, d := range l.departures {
+		itself := kind == podQuotaPool && d.job == refused // it may have ended before it was known to have no pod
+		if since := l.now.Sub(d.at); d.kind == kind && d.job.Namespace == refused.Namespace && since < quotaLag && !itself {
+			n, sinceLast = n+1, since
+		}
+	}
+	return n, sinceLast
+}
+
 // leftQuota notes that a scan no longer uses a quota, so that the next may start.
-func (l *Limiter[K]) leftQuota(id poolID) {
-	if q := l.quotas[id]; q != nil {
-		q.forgetOldDepartures(l.now)
-		q.departures, q.pausedUntil = append(q.departures, l.now), earlier(q.pausedUntil, l.now.Add(q.lateBy))
+func (l *Limiter[K]) leftQuota(kind poolKind, name jobName) {
+	l.departures = append(l.departures[max(len(l.departures)-maxDepartures+1, 0):], departure{kind, name, l.now})
+	if q := l.quotas[poolID{kind, name.Namespace}]; q != nil {
+		q.pausedUntil = earlier(q.pausedUntil, l.now.Add(q.lateBy))
 		q.lateBy -= q.lateBy / 4
 		if l.reached(q.pausedUntil) {
 			q.pausedUntil = time.Time{}
 		}
 		l.quotaChanged(q)
 	}
-}
-
-func (q *quotaCap[K]) forgetOldDepartures(now time.Time) {
-	q.departures = slices.DeleteFunc(q.departures, func(at time.Time) bool { return now.Sub(at) >= quotaLag })
 }
 
 func (l *Limiter[K]) quotaChanged(q *quotaCap[K]) {

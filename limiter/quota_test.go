@@ -218,3 +218,23 @@ func TestAPodlessJobIsNamedAtOnceOnlyWhileOurScansUseTheQuota(t *testing.T) {
 	r.Report(alone, afterGrace(podless))
 	require.Equal(t, 1, r.Stats().BackingOff)
 }
+
+// Such a quota refuses a scan only because its usage falls late.
+func TestAQuotaAsLargeAsMaxCostsOnlyItsLag(t *testing.T) {
+	for _, size := range []int{1, 2, 5} {
+		t.Run(fmt.Sprint("of ", size), func(t *testing.T) {
+			forEachQuota(t, func(t *testing.T, s *simulator) {
+				require.NoError(t, s.lim.SetConfig(limiter.Config{Max: size}))
+				s.scan, s.quota.hard = time.Minute, size
+				targets := s.add(10*size, nil)
+				s.everySecond = func() {
+					for _, tg := range targets {
+						require.Zero(t, s.lim.History(tg.Key))
+					}
+				}
+				_, last := s.finish(targets)
+				atMost(t, "the last result, of 600 s of work", last, 660*time.Second)
+			})
+		})
+	}
+}

@@ -32,9 +32,14 @@ type reservation[K comparable] struct {
 	presumed *job[K]
 	// sawEarlier says that the handler has shown a Job of this name that is older than the admission.
 	sawEarlier bool
+	// sawLater says that it has shown one that is newer than job, which must then have come and gone.
+	sawLater bool
 }
 
 func (r *reservation[K]) nodeAndGroup() nodeAndGroup { return nodeAndGroup{r.node, r.group} }
+
+// looksShown reports whether the host may take another Job for r's, and so never ask the API server for it.
+func (r *reservation[K]) looksShown() bool { return r.sawEarlier || r.sawLater }
 
 // isNewerThan reports whether j's creationTimestamp is before r's admission.
 func (r *reservation[K]) isNewerThan(j *job[K]) bool {
@@ -148,6 +153,7 @@ func (l *Limiter[K]) awaitJob(r *reservation[K], obj *batchv1.Job) {
 		l.totals.OutOfScope++
 	}
 	j := l.expectJob(obj)
+	j.created = cmp.Or(j.created, createdAt(obj))
 	if f := &l.shared; f.probe == r.attempt {
 		f.probeName = j.jobName
 	}
@@ -190,15 +196,22 @@ func (l *Limiter[K]) awaitAnyJob(r *reservation[K]) {
 // claimReservation lets a Job that has just appeared take over its name's reservation.
 func (l *Limiter[K]) claimReservation(entry *nameEntry[K]) {
 	r, j := entry.reservation, entry.job
-	if r == nil || !r.isFor(j) {
+	switch {
+	case r == nil:
 		return
-	}
-	l.tie(j, r.attempt)
-	if r.mayYetComeAfter(j) {
+	case !r.isFor(j):
+		r.sawLater = r.sawLater || r.job != nil && j.created > r.job.created
+	case r.mayYetComeAfter(j):
+		l.tie(j, r.attempt)
 		r.sawEarlier = true
-	} else {
+	default:
+		l.tie(j, r.attempt)
 		r.presumed = j
 		l.release(r)
+		return
+	}
+	if l.confirmedAbsence && r.looksShown() {
+		l.reserve(r) // its time begins now
 	}
 }
 
@@ -274,7 +287,7 @@ func (l *Limiter[K]) abandon(r *reservation[K]) {
 
 func (r *reservation[K]) Deadline(l *Limiter[K]) time.Time {
 	switch {
-	case l.confirmedAbsence:
+	case l.confirmedAbsence && !r.looksShown():
 	case r.entry != nil:
 		return r.since.Add(l.cfg.ReservationTimeout.Duration)
 	case !r.answered:

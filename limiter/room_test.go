@@ -187,3 +187,35 @@ func TestScansWithNoRoomHoldUpNoHealthyOnes(t *testing.T) {
 		})
 	}
 }
+
+var rejectedForRoom = lacking(failsWith("PodRejected", lifecycle.FaultNode, true), lifecycle.ShortageNodeRoom)
+
+func TestDeletingAKeptJobThatLackedRoomBringsNoFailuresBack(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	r.Restore("a", "", limiter.History{Failures: 2})
+	old := r.start("a", "n1")
+	r.Report(old, lacking(keptBad, lifecycle.ShortageNodeRoom))
+	require.True(t, r.Acquire(limiter.Request[string]{Key: "a", Job: newJob("elsewhere", "n2")}).Admitted)
+	job := r.add(r.stored("elsewhere", "n2"))
+	r.Created("a", job, nil)
+	r.Report(job, collected)
+	r.events.OnDelete(old)
+	r.pass(time.Minute)
+	require.Zero(t, r.History("a"))
+	r.woken()
+}
+
+// A kubelet refuses within a second, and many hosts ask again as soon as the Job has gone.
+func TestAPodThatAKubeletRefusedIsNotRepeatedAtOnce(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	r.fail("a", "n1", rejectedForRoom)
+	r.pass(time.Second)
+	require.Equal(t, 14*time.Second, r.refuse("a", "n1", limiter.ReasonBackoff).RetryAfter)
+	require.Zero(t, r.History("a"))
+	r.pass(14 * time.Second)
+	r.woken("a")
+
+	r.fail("a", "n1", rejectedForRoom)
+	r.fail("a", "n2", rejectedForRoom)
+	require.True(t, r.Acquire(spare("a", "n2")).Admitted, "a host that knows of room sets its own pace")
+}

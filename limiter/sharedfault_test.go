@@ -225,3 +225,21 @@ func TestTheOrderOfProbes(t *testing.T) {
 		fail(requests[key])
 	}
 }
+
+func TestKeysThatCannotProbeCauseNoSearchForOne(t *testing.T) {
+	r := newRig(t, limiter.Config{})
+	r.failTen()
+	for i := range 10 {
+		r.Cancel(fmt.Sprint("k", i))
+	}
+	r.pass(time.Minute)
+	searched := r.LastProbeSearch()
+	for i := range 100 {
+		r.pass(time.Second)
+		if key := fmt.Sprint("unsent", i%5); r.Acquire(request(key, "")).Admitted {
+			r.Created(key, nil, errUnreachable)
+		}
+	}
+	require.Equal(t, searched, r.LastProbeSearch())
+	r.admit("k3", "")
+}

@@ -25,7 +25,7 @@ func (s *slots) used() int { return s.running + s.reserved }
 type slotUse struct {
 	job, reservation  nodeAndGroup
 	running, reserved bool
-	named, shown      bool // the name is in use, and the handler has shown its Job
+	named             bool // the name is in use
 	podless           bool // a quota refuses its pod
 }
 

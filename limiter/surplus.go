@@ -137,7 +137,15 @@ func (l *Limiter[K]) nameStalledJobs() (named []*job[K]) {
 // named for their waiters. The rest go by the end of their patience.
 func (l *Limiter[K]) compareStalls(a, b *job[K]) int {
 	stage := func(j *job[K]) int {
-		return slices.Index([]bool{j.outcome == gaveWay, j.shortage == overQuota, j.stall.named, true}, true)
+		switch {
+		case j.outcome == gaveWay:
+			return 0
+		case j.shortage == overQuota:
+			return 1
+		case j.stall.named:
+			return 2
+		}
+		return 3
 	}
 	endA, endB := a.stall.since.Add(l.patience(a, firstTry)), b.stall.since.Add(l.patience(b, firstTry))
 	return cmp.Or(cmp.Compare(stage(a), stage(b)), endA.Compare(endB), a.compareName(b))

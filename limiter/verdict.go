@@ -38,7 +38,7 @@ const (
 // Refusals that take no place in the queue. The key is woken when the obstacle goes.
 const (
 	ReasonJobExists Reason = "JobExists" // a Job of that name exists, or was just created
-	ReasonBackoff   Reason = "Backoff"   // the key has failed, and is not yet due
+	ReasonBackoff   Reason = "Backoff"   // the key's last try failed, and it is not yet due
 	ReasonParked    Reason = "Parked"    // the key has failed too often, and is not yet due
 )
 
@@ -117,6 +117,13 @@ func (entry *nameEntry[K]) refusal() Verdict {
 		state = "exists and has not finished"
 	}
 	return refuse(ReasonJobExists, "Job "+entry.name.String()+" "+state)
+}
+
+// refuseUntilRetry is for a key whose last Job failed for lack of room.
+func (l *Limiter[K]) refuseUntilRetry(lacked *lack) Verdict {
+	v := refuse(ReasonBackoff, "backing off until "+lacked.retryAt.UTC().Format(time.RFC3339)+"; the last try found no room")
+	v.RetryAfter = lacked.retryAt.Sub(l.now)
+	return v
 }
 
 // refuseHeld is for a key that is backing off or parked.
