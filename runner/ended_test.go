@@ -228,7 +228,7 @@ func TestAnAttemptHasItsTimes(t *testing.T) {
 
 func TestAnAttemptHasTheOutputOfEveryContainerThatRan(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
-		scan := twoContainers("a")
+		scan := twoContainers()
 		scan.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "database", Image: "db:1"}}
 		r.cfg.Limiter.ParkAfter = 1
 		r.always(run{Containers: map[string]run{"database": {Log: "fetched"}, "first": {Log: "panic", Message: "broke", ExitCode: 2}, "second": {Log: "report"}}})

@@ -168,7 +168,7 @@ func TestABadHookCostsOnlyItsOwnScan(t *testing.T) {
 }
 
 func TestSomeHungCallsOfChangedLeaveRoomForOthers(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
+	simulate(t, func(_ *testing.T, r *rig) {
 		hang := r.hang()
 		r.cfg.Limiter.Paused = true
 		r.hooks.Changed = func(ctx context.Context, state runner.State) error {
@@ -313,7 +313,7 @@ func TestAPodIsNotStalledUntilTheSchedulerRefusesIt(t *testing.T) {
 }
 
 func TestClassifyGetsTheScansTaintPolicy(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
+	simulate(t, func(_ *testing.T, r *rig) {
 		scan := scanOf("a")
 		scan.Spec.Placement.Taints.Leaving = []string{"example.com/retired"}
 		r.always(run{Manual: true})

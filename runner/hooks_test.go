@@ -130,7 +130,7 @@ func TestCreatedIsRepeatedAfterARestart(t *testing.T) {
 
 // What an earlier Job of the same name owned is about to be garbage-collected.
 func TestAlreadyExistsFromCreatedFailsANewJob(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
+	simulate(t, func(_ *testing.T, r *rig) {
 		r.recordCreated(func(runner.Scan) error { return apierrors.NewAlreadyExists(corev1.Resource("secrets"), "login") })
 		r.submit(scanOf("a"))
 		r.start()
@@ -152,8 +152,8 @@ func TestCreatedGetsTheScanThatTheJobWasMadeFor(t *testing.T) {
 	})
 }
 
-func twoContainers(key string) runner.Scan {
-	scan := scanOf(key)
+func twoContainers() runner.Scan {
+	scan := scanOf("a")
 	scan.Spec.Template.Spec.Containers = []corev1.Container{{Name: "first", Image: "scanner:1"}, {Name: "second", Image: "scanner:1"}}
 	return scan
 }
@@ -163,7 +163,7 @@ func TestAHungCollectOfAStuckJobHoldsNoSlot(t *testing.T) {
 		r.cfg.Limiter.Max = 1
 		hang := r.hang()
 		r.hooks.Collect = func(context.Context, runner.Result) error { hang(); return nil }
-		r.submit(twoContainers("a"), scanOf("b"))
+		r.submit(twoContainers(), scanOf("b"))
 		r.start()
 		r.SetRun(r.awaitJob(1), run{Containers: map[string]run{"second": lacksImage}})
 		assert.Equal(t, "b", subjectOf(r.awaitJob(2)))
@@ -180,7 +180,7 @@ func TestAResultThatComesDuringCollectIsCollectedToo(t *testing.T) {
 			r.SetRun(result.Job, succeeds)
 			return r.collect(ctx, result)
 		}
-		r.submit(twoContainers("a"))
+		r.submit(twoContainers())
 		r.start()
 		r.SetRun(r.awaitJob(1), run{Containers: map[string]run{"second": lacksImage}})
 		r.await("Scanned", func() bool { return r.runner().State("a").Stage == runner.Scanned })

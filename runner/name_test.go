@@ -62,7 +62,7 @@ func TestAPlannedNameThatSomeoneElseHasIsNoFailure(t *testing.T) {
 }
 
 func TestAKeptJobGivesItsNameToAnotherKey(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
+	simulate(t, func(_ *testing.T, r *rig) {
 		r.cfg.Lifecycle.KeepSucceeded = duration(time.Hour)
 		for _, key := range []string{"a", "b"} {
 			scan := scanOf(key)

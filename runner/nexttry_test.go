@@ -114,7 +114,7 @@ func TestMoreMemoryKeepsItsRatioAndFitsTheNode(t *testing.T) {
 	}
 	for name, tc := range cases {
 		t.Run(name, simulated(func(t *testing.T, r *rig) {
-			scan := twoContainers("a")
+			scan := twoContainers()
 			scan.Spec.Template.Spec.Containers[0].Resources, scan.Spec.Template.Spec.Containers[1].Resources = tc.first, tc.second
 			r.cfg.MaxMemory = resource.MustParse("4Gi")
 			r.Put(pt.Node("node-1", pt.Allocatable(corev1.ResourceMemory, resource.MustParse("900Mi"))))

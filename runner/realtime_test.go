@@ -90,14 +90,13 @@ func TestASubmitDuringPlanningDoesNotPairAJobWithAnotherScan(t *testing.T) {
 		r.Put(pt.Node(fmt.Sprint("more-", i)))
 	}
 	var created atomic.Int32
-	matches := func(_ context.Context, scan runner.Scan, job *batchv1.Job) error {
+	r.hooks.Prepare = func(_ context.Context, scan runner.Scan, job *batchv1.Job) error {
 		assert.Equal(t, scan.Spec.Template.Spec.Containers[0].Args, job.Spec.Template.Spec.Containers[0].Args)
 		return nil
 	}
-	r.hooks.Prepare = matches
 	r.hooks.Created = func(ctx context.Context, scan runner.Scan, job *batchv1.Job) error {
 		defer created.Add(1)
-		return matches(ctx, scan, job)
+		return r.hooks.Prepare(ctx, scan, job)
 	}
 	r.start()
 	deadline := time.Now().Add(patience)

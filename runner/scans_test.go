@@ -211,7 +211,7 @@ func TestForget(t *testing.T) {
 		assert.Empty(t, r.runner().States())
 		r.noMoreJobsThan(1)
 	}))
-	t.Run("during the create", simulated(func(t *testing.T, r *rig) {
+	t.Run("during the create", simulated(func(_ *testing.T, r *rig) {
 		r.intercept("create jobs", func(_ simcluster.Request, serve func() error) error {
 			defer r.built.Forget("a")
 			return serve()
@@ -220,7 +220,7 @@ func TestForget(t *testing.T) {
 		r.start()
 		r.awaitGone(r.awaitJob(1))
 	}))
-	t.Run("before Start, of a Job from before a restart", simulated(func(t *testing.T, r *rig) {
+	t.Run("before Start, of a Job from before a restart", simulated(func(_ *testing.T, r *rig) {
 		r.submit(scanOf("a"))
 		r.start()
 		job := r.awaitJob(1)
@@ -270,7 +270,7 @@ func TestANodeChangePlansAgain(t *testing.T) {
 	local := unpinned
 	local.Target.Mode = placement.ImageLocal
 	for name, scan := range map[string]runner.Scan{"on a node": scanOf("a"), "unpinned": unpinned, "from a node's cache": local} {
-		t.Run(name, simulated(func(t *testing.T, r *rig) {
+		t.Run(name, simulated(func(_ *testing.T, r *rig) {
 			r.Put(pt.Node("node-1", pt.Cordoned()))
 			r.Put(pt.Node("node-2", pt.OS("windows")))
 			r.submit(scan)

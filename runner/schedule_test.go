@@ -111,7 +111,7 @@ func TestRescan(t *testing.T) {
 		r.runner().Rescan("after Start")
 		assert.Equal(t, 6, r.awaitTold("after Start", runner.Running, "").Failures)
 	}))
-	t.Run("waits for NotBefore", simulated(func(t *testing.T, r *rig) {
+	t.Run("waits for NotBefore", simulated(func(_ *testing.T, r *rig) {
 		scan := scanOf("a")
 		scan.Last, scan.NotBefore = time.Now(), time.Now().Add(time.Hour)
 		r.submit(scan)
