@@ -55,6 +55,7 @@ type Hooks struct {
 	// Filter says whether a pod's images are to be scanned, for what Config cannot say.
 	// A pod that it refuses is in no Target, but counts in Workloads and keeps its images
 	// from being Gone. An image with only such pods is Found with no Pods, and is not
-	// submitted. Filter must answer at once, and sees no annotations.
+	// submitted. Filter must answer at once. It sees a pod as Target has it: with its labels
+	// and owners, but with no annotations or volumes, and only the names and images of its containers.
 	Filter func(*corev1.Pod) bool
 }

@@ -12,16 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
 	"github.com/scanjob/scanjob/placement"
 	"github.com/scanjob/scanjob/runner/internal/inform"
 )
 
-const (
-	// who begins the error for a missing right.
-	who      = "discovery"
-	pageSize = 500
-)
+// who begins the error for a missing right.
+const who = "discovery"
 
 // watch feeds v until ctx ends. It returns once v has what exists.
 func (w *Watcher) watch(ctx context.Context, informers *inform.Group, v *inventory) error {
@@ -71,16 +69,19 @@ func follow[T any, Object interface {
 	metav1.ListInterface
 	runtime.Object
 }](ctx context.Context, informers *inform.Group, client inform.ListWatcher[List], selector labels.Selector, slim func(*T), set func(obj *T, exists bool)) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := client.List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		return page, meta.EachListItem(page, func(obj runtime.Object) error { slim(obj.(Object)); return nil })
+	})
 	source := pagedSource{&cache.ListWatch{
-		ListFunc: func(options metav1.ListOptions) (runtime.Object, error) {
-			// At any other version the API server ignores the page size, and every
-			// pod of the cluster would be in memory, whole, at once.
-			options.LabelSelector, options.ResourceVersion, options.Limit = selector.String(), "", pageSize
-			page, err := client.List(ctx, options)
-			if err != nil {
-				return nil, err
-			}
-			return page, meta.EachListItem(page, func(obj runtime.Object) error { slim(obj.(Object)); return nil })
+		// At the version that the informer asks for, the API server ignores the page size,
+		// and every pod of the cluster would be in memory, whole, at once.
+		ListFunc: func(metav1.ListOptions) (runtime.Object, error) {
+			list, _, err := pages.ListWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+			return list, err
 		},
 		WatchFunc: func(options metav1.ListOptions) (watch.Interface, error) {
 			options.LabelSelector = selector.String()
