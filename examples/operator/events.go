@@ -49,14 +49,18 @@ func newsOf(s runner.State) news {
 	return news{}
 }
 
-// stateChanged is the runner's Changed hook. It returns no error, since the
-// runner would repeat the call, and --once wait, for as long as writes are refused.
+// stateChanged is the runner's Changed hook. The runner repeats it after an error, and
+// --once would wait for that, so an Event is tried only once.
 func (o *operator) stateChanged(ctx context.Context, s runner.State) error {
 	k := parseKey(s.Key)
-	if err := errors.Join(o.saveFailure(ctx, k, s), o.report(ctx, k, s)); err != nil && ctx.Err() == nil {
+	unsaved := o.saveFailure(ctx, k, s)
+	if err := errors.Join(unsaved, o.report(ctx, k, s)); err != nil && ctx.Err() == nil {
 		o.log.Warn("cannot record an Event or a failure", "target", k.title(""), "error", err)
 	}
-	return nil
+	if apierrors.IsForbidden(unsaved) {
+		return nil // it would be refused again
+	}
+	return unsaved
 }
 
 // report logs a new state, and writes an Event if the scan waits, is skipped, stalls or is given up.

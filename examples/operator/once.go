@@ -36,6 +36,7 @@ type outcome struct {
 // finish shows progress until nothing is under way, nothing can succeed or ctx ends.
 func (o *operator) finish(ctx context.Context, out *display) outcome {
 	defer out.clear()
+	defer o.keepUp(ctx) // after the outcome is taken, or a pod that starts meanwhile would count as unfinished
 	var shared sharedCause
 	ticker := time.NewTicker(progressTick)
 	defer ticker.Stop()
@@ -43,9 +44,6 @@ func (o *operator) finish(ctx context.Context, out *display) outcome {
 		idle, summary := o.idle(), o.runner.Summary()
 		if idle && !summary.UnderWay && o.idle() {
 			break
-		}
-		if summary.SharedReason == "" && onlyWaiting(summary) {
-			summary.SharedReason, summary.SharedMessage = string(placement.ReasonNoRoom), "no node that they can use has room"
 		}
 		if shared.lasts(summary, time.Now()) {
 			return o.giveUp(ctx, summary)
@@ -56,14 +54,7 @@ func (o *operator) finish(ctx context.Context, out *display) outcome {
 		case <-ticker.C:
 		}
 	}
-	o.keepUp(ctx)
 	return o.outcome(o.states())
-}
-
-// onlyWaiting reports whether nothing is under way but scans that wait for room. The runner
-// names no shared reason for them if another scan has been given up for a different one.
-func onlyWaiting(s runner.Summary) bool {
-	return s.Stages[runner.Waiting] > 0 && s.Stages[runner.Queued]+s.Stages[runner.Running]+s.Stages[runner.Retrying] == 0
 }
 
 // giveUp fails the scans that are under way, and deletes their Jobs, which the
@@ -82,7 +73,6 @@ func (o *operator) giveUp(ctx context.Context, summary runner.Summary) outcome {
 		}
 		time.Sleep(progressTick)
 	}
-	o.keepUp(ctx)
 	result := o.outcome(states)
 	result.sharedCause = summary.SharedReason + ": " + summary.SharedMessage
 	return result

@@ -43,13 +43,6 @@ func (o *operator) keepUp(ctx context.Context) (ok bool) {
 	if o.dir != nil {
 		note(o.dir.refresh())
 	}
-	for _, k := range o.wanted() {
-		// The result is looked for last too, since it is stored before its key is Scanned.
-		if o.last(k).IsZero() && o.runner.State(k.String()).Stage == runner.Scanned && o.last(k).IsZero() {
-			o.runner.Rescan(k.String()) // its result was deleted
-		}
-		note(o.describeFile(permitted, k))
-	}
 	for k, record := range o.results.all() {
 		note(o.updateResult(permitted, k, record))
 	}
@@ -57,6 +50,14 @@ func (o *operator) keepUp(ctx context.Context) (ok bool) {
 		if _, exists := o.target(k); o.cfg.scans(k) && (!exists || o.recovered(k, record)) {
 			note(o.failures.remove(permitted, record))
 		}
+	}
+	// What creates comes after what deletes, since a full quota refuses it too.
+	for _, k := range o.wanted() {
+		// The result is looked for last too, since it is stored before its key is Scanned.
+		if o.last(k).IsZero() && o.runner.State(k.String()).Stage == runner.Scanned && o.last(k).IsZero() {
+			o.runner.Rescan(k.String()) // its result was deleted
+		}
+		note(o.describeFile(permitted, k))
 	}
 	switch {
 	case err == nil || ctx.Err() != nil:
