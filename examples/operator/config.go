@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,14 +27,10 @@ const operatorName = "scanjob-operator"
 func ownLabels() labels.Set { return labels.Set{"app.kubernetes.io/managed-by": operatorName} }
 
 type config struct {
-	// From flags.
-	namespace, outputDir    string
-	mode                    placement.Mode
-	selector                labels.Selector
-	busybox                 busybox
-	scanImages, scanNodes   bool
-	once, copyPullSecrets   bool
-	rescanEvery, pruneAfter time.Duration
+	options
+	mode                  placement.Mode
+	selector              labels.Selector
+	scanImages, scanNodes bool
 
 	// From the sections of the config file.
 	images, nodes scanner

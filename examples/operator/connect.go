@@ -51,23 +51,34 @@ func connect(ctx context.Context, opts options) (cluster, *config, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	if err := checkAccess(ctx, c.client, cfg.namespace); err != nil {
+	if err := checkAccess(ctx, c, cfg); err != nil {
 		return c, cfg, err
 	}
 	return c, cfg, usePriorityClass(ctx, c.client, cfg)
 }
 
-// checkAccess fails at once on what informers would retry for ever: a cluster
-// that does not answer, a missing namespace or missing rights.
-func checkAccess(ctx context.Context, client kubernetes.Interface, namespace string) error {
-	if _, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+// checkAccess fails at once on what an informer or the elector would retry for ever, or a standby
+// would meet only when it takes over: a cluster that does not answer, a missing namespace or missing rights.
+func checkAccess(ctx context.Context, c cluster, cfg *config) error {
+	core, namespace := c.client.CoreV1(), cfg.namespace
+	if _, err := core.Nodes().List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return fmt.Errorf("listing nodes: %w", err)
 	}
+	if cfg.scanImages {
+		if _, err := core.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: 1}); apierrors.IsForbidden(err) {
+			return fmt.Errorf("scanning images needs the right to list pods across the cluster: %w", err)
+		}
+	}
+	if c.lock != nil {
+		if _, _, err := c.lock.Get(ctx); apierrors.IsForbidden(err) {
+			return fmt.Errorf("--leader-elect needs the right to get lease %s: %w", c.lock.Describe(), err)
+		}
+	}
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}}
-	if _, err := client.CoreV1().ConfigMaps(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
+	if _, err := core.ConfigMaps(namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
 		return fmt.Errorf("results cannot be stored in namespace %s: %w", namespace, err)
 	}
-	if _, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
+	if _, err := core.ConfigMaps(namespace).List(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 		return fmt.Errorf("results cannot be read in namespace %s: %w", namespace, err)
 	}
 	return nil

@@ -64,6 +64,28 @@ func TestWithNoRightToListPodsItNamesTheRight(t *testing.T) {
 	assert.ErrorContains(t, err, "needs the right to list pods across the cluster")
 }
 
+func TestAMissingRightIsNamedBeforeTheWaitForTheLease(t *testing.T) {
+	for name, c := range map[string]struct{ verb, resource, scan, want string }{
+		"pods":                  {"list", "pods", "images", "needs the right to list pods across the cluster"},
+		"pods, for nodes alone": {"list", "pods", "nodes", ""},
+		"the lease":             {"get", "leases", "nodes", "needs the right to get lease scans/scanjob-operator"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := fake.NewClientset()
+			forbid(client, c.verb, c.resource)
+			cfg, err := load(t, "", "--scan", c.scan)
+			require.NoError(t, err)
+			lock := &resourcelock.LeaseLock{LeaseMeta: metav1.ObjectMeta{Namespace: "scans", Name: operatorName}, Client: client.CoordinationV1()}
+			err = checkAccess(context.Background(), cluster{client, lock}, cfg)
+			if c.want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, c.want)
+			}
+		})
+	}
+}
+
 // slowLock takes a while over each renewal, and gives up as a client does when its context ends.
 type slowLock struct {
 	resourcelock.Interface

@@ -29,13 +29,12 @@ Flags:
 `
 
 type options struct {
-	kubeconfig, context, namespace       string
-	config, mode, selector, scannerImage string
-	outputDir                            string
-	scan                                 []string
-	once, leaderElect, copyPullSecrets   bool
-	runAsUser                            int64
-	timeout, rescanEvery, pruneAfter     time.Duration
+	kubeconfig, context, namespace, configFile, modeName, selectorText, outputDir string
+
+	scan                               []string
+	busybox                            busybox
+	once, leaderElect, copyPullSecrets bool
+	timeout, rescanEvery, pruneAfter   time.Duration
 }
 
 // parseFlags returns pflag.ErrHelp once it has printed the help.
@@ -47,12 +46,12 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "use this kubeconfig `FILE`; by default kubectl's, or the pod's own account")
 	flags.StringVar(&o.context, "context", "", "use the kubeconfig context with this `NAME`")
 	flags.StringVarP(&o.namespace, "namespace", "n", "", "keep Jobs, results and the lease in the namespace with this `NAME`; by default the context's")
-	flags.StringVar(&o.config, "config", "", "read the sections images, nodes, lifecycle and limiter from `FILE`")
+	flags.StringVar(&o.configFile, "config", "", "read the sections images, nodes, lifecycle and limiter from `FILE`")
 	flags.StringSliceVar(&o.scan, "scan", []string{"images", "nodes"}, "`WHAT` to scan")
-	flags.StringVarP(&o.selector, "selector", "l", "", "scan only the images of pods with these `LABELS`, in any namespace")
-	flags.StringVar(&o.mode, "mode", string(placement.ImageLocal), "`MODE` of image scans: ImageLocal, ImagePull or Anywhere")
-	flags.StringVar(&o.scannerImage, "scanner-image", defaultBusybox, "`IMAGE` with a static /bin/busybox, for the built-in scanner and --output-dir")
-	flags.Int64Var(&o.runAsUser, "run-as-user", 65534, "run those containers with this `UID`; -1 leaves it to the cluster, as OpenShift requires")
+	flags.StringVarP(&o.selectorText, "selector", "l", "", "scan only the images of pods with these `LABELS`, in any namespace")
+	flags.StringVar(&o.modeName, "mode", string(placement.ImageLocal), "`MODE` of image scans: ImageLocal, ImagePull or Anywhere")
+	flags.StringVar(&o.busybox.image, "scanner-image", defaultBusybox, "`IMAGE` with a static /bin/busybox, for the built-in scanner and --output-dir")
+	flags.Int64Var(&o.busybox.user, "run-as-user", 65534, "run those containers with this `UID`; -1 leaves it to the cluster, as OpenShift requires")
 	flags.BoolVar(&o.copyPullSecrets, "copy-pull-secrets", false, "give each scan the credentials of a pod that runs its image; needs the rights in copy-pull-secrets.yaml")
 	flags.StringVar(&o.outputDir, "output-dir", "", "keep each scanner's standard output whole, as one file for each target in `DIR`")
 	flags.DurationVar(&o.rescanEvery, "rescan-every", 0, "scan a target again when its result is this old, such as 24h; by default never")
@@ -70,7 +69,7 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 		return o, errors.New("--timeout goes with --once, and must not be negative")
 	case o.rescanEvery < 0 || o.pruneAfter < 0:
 		return o, errors.New("--rescan-every and --prune-after must not be negative")
-	case o.runAsUser == 0 || o.runAsUser < -1 || o.runAsUser > math.MaxInt32:
+	case o.busybox.user == 0 || o.busybox.user < -1 || o.busybox.user > math.MaxInt32:
 		return o, errors.New("--run-as-user must be a UID other than root's, or -1")
 	case flags.Changed("output-dir") && o.outputDir == "":
 		return o, errors.New("--output-dir must not be empty")
@@ -80,10 +79,8 @@ func parseFlags(args []string, out io.Writer) (options, error) {
 
 // load builds the config from the flags and the file.
 func (o options) load(namespace string) (*config, error) {
-	cfg := &config{
-		namespace: namespace, outputDir: o.outputDir, once: o.once, copyPullSecrets: o.copyPullSecrets, rescanEvery: o.rescanEvery, pruneAfter: o.pruneAfter,
-		busybox: busybox{image: o.scannerImage, user: o.runAsUser},
-	}
+	o.namespace = namespace
+	cfg := &config{options: o}
 	for _, what := range o.scan {
 		switch strings.ToLower(strings.TrimSpace(what)) {
 		case "images":
@@ -98,17 +95,17 @@ func (o options) load(namespace string) (*config, error) {
 		return cfg, errors.New("--scan needs images, nodes or both")
 	}
 	modes := []placement.Mode{placement.ImageLocal, placement.ImagePull, placement.Anywhere}
-	i := slices.IndexFunc(modes, func(mode placement.Mode) bool { return strings.EqualFold(string(mode), o.mode) })
+	i := slices.IndexFunc(modes, func(mode placement.Mode) bool { return strings.EqualFold(string(mode), o.modeName) })
 	if i < 0 {
-		return cfg, fmt.Errorf("--mode %q: must be one of %v; for nodes alone, use --scan nodes", o.mode, modes)
+		return cfg, fmt.Errorf("--mode %q: must be one of %v; for nodes alone, use --scan nodes", o.modeName, modes)
 	}
 	cfg.mode = modes[i]
 	var err error
-	if cfg.selector, err = labels.Parse(o.selector); err != nil {
+	if cfg.selector, err = labels.Parse(o.selectorText); err != nil {
 		return cfg, fmt.Errorf("--selector: %w", err)
 	}
-	if o.config != "" {
-		if err := cfg.read(o.config); err != nil {
+	if o.configFile != "" {
+		if err := cfg.read(o.configFile); err != nil {
 			return cfg, err
 		}
 	}
