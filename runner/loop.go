@@ -32,7 +32,7 @@ type loop struct {
 	claimedNames sets.Set[types.NamespacedName]
 	// nameWaiters has the keys that were refused because a Job has their Job's name.
 	nameWaiters sets.Set[*entry]
-	// fullNodes has what the scheduler has lately refused on each node, the smallest first.
+	// fullNodes has what the scheduler has lately refused on each node, the newest first.
 	fullNodes map[string][]*shortage
 	adoptions
 	resultStore
