@@ -140,7 +140,7 @@ func TestQuotaThatNeedsALimitIsAFaultOfTheConfig(t *testing.T) {
 
 func TestQuotaAndAFullNodeTogether(t *testing.T) {
 	for _, hard := range []string{"count/jobs.batch=1", "pods=1"} {
-		whenCrowded(t, func(t *testing.T, c *crowded) {
+		whenCrowded(t, func(_ *testing.T, c *crowded) {
 			c.quota(hard)
 			c.fill("a")
 			c.start(c.scans("blocked", 5, "a")...)
@@ -157,7 +157,7 @@ func TestQuotaAndAFullNodeTogether(t *testing.T) {
 
 func TestQuotaIsLearnedAgainAfterARestart(t *testing.T) {
 	for _, hard := range []string{"count/jobs.batch=2", "pods=2"} {
-		whenCrowded(t, func(t *testing.T, c *crowded) {
+		whenCrowded(t, func(_ *testing.T, c *crowded) {
 			c.quota(hard)
 			c.start(c.scans("app", 10, "a")...)
 			time.Sleep(5 * time.Second)
@@ -172,7 +172,7 @@ func TestQuotaIsLearnedAgainAfterARestart(t *testing.T) {
 
 func TestQuotaOrAGroupsCapDoesNotKeepAKeyFromTryingForRoom(t *testing.T) {
 	for _, hard := range []string{"count/jobs.batch=2", "pods=2", ""} {
-		whenCrowded(t, func(t *testing.T, c *crowded) {
+		whenCrowded(t, func(_ *testing.T, c *crowded) {
 			c.quota(hard)
 			c.fill("a")
 			scans := slices.Concat(c.scans("app", 2, "a"), c.scans("backlog", 100, "b"))

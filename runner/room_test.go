@@ -178,7 +178,7 @@ func TestRoomForOneSizeIsNotHiddenByAnother(t *testing.T) {
 		{"cpu=10m,memory=8Gi", "cpu=0,memory=0"},
 	} {
 		for _, atFirst := range []string{"cpu=4,memory=16Gi", "cpu=3,memory=12Gi"} {
-			whenCrowded(t, func(t *testing.T, c *crowded) {
+			whenCrowded(t, func(_ *testing.T, c *crowded) {
 				c.occupy(atFirst, "a")
 				c.start(c.requesting(sizes[0], c.scans("unfit", 8, "a")...)...)
 				c.submit(c.requesting("cpu=1m,memory=1Mi", c.scan("tiny", "a"))...)
@@ -196,7 +196,7 @@ func TestRoomForOneSizeIsNotHiddenByAnother(t *testing.T) {
 
 func TestRoomThatAScanLeavesIsTakenAtOnce(t *testing.T) {
 	drain := func(slots int, tenant string) (took time.Duration) {
-		whenCrowded(t, func(t *testing.T, c *crowded) {
+		whenCrowded(t, func(_ *testing.T, c *crowded) {
 			c.cfg.Limiter.Max = slots
 			c.occupy(tenant, "a")
 			c.start(c.scans("app", 20, "a")...)
@@ -237,7 +237,7 @@ func TestRoomThatSmallerScansLeaveHurriesNoTry(t *testing.T) {
 
 func TestRoomOnOneOfManyHoldersIsFound(t *testing.T) {
 	for _, freed := range []int{0, 5} {
-		whenCrowded(t, func(t *testing.T, c *crowded) {
+		whenCrowded(t, func(_ *testing.T, c *crowded) {
 			var nodes []string
 			for i := range 12 {
 				nodes = append(nodes, fmt.Sprint("n", i))
@@ -257,7 +257,7 @@ func TestRoomOnOneOfManyHoldersIsFound(t *testing.T) {
 }
 
 func TestRoomOnANewHolderIsUsed(t *testing.T) {
-	whenCrowded(t, func(t *testing.T, c *crowded) {
+	whenCrowded(t, func(_ *testing.T, c *crowded) {
 		c.fill("a")
 		c.start(c.scan("app", "a"))
 		time.Sleep(20 * time.Second)
@@ -397,7 +397,7 @@ func TestRoomIsStillTriedWhenTheKeyThatTriesItGoes(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			whenCrowded(t, func(t *testing.T, c *crowded) {
+			whenCrowded(t, func(_ *testing.T, c *crowded) {
 				c.fill("a")
 				c.start(c.scans("app", 2, "a")...)
 				time.Sleep(time.Minute)
