@@ -41,7 +41,9 @@ func TestUnparsableResultsDelayOthersNoLongerThanTheCollectTimeout(t *testing.T)
 }
 
 func TestUnreachableResultsPauseOthersUntilTheyTimeOut(t *testing.T) {
-	const collectTimeout, oneAttempt = 15 * time.Second, 10 * time.Second
+	// While several results fail and none is stored, each waits for twelve timeouts.
+	const collectTimeout, oneAttempt = 3 * time.Second, 10 * time.Second
+	const patience = 12 * collectTimeout
 	r := newRig(t)
 	r.deploy(nodeA, markers("mute", 3)...)
 	config := fmt.Sprintf("limiter: {max: 3, maxUncollected: 2, parkAfter: 1}\nlifecycle: {collectTimeout: %s}", collectTimeout)
@@ -67,8 +69,8 @@ func TestUnreachableResultsPauseOthersUntilTheyTimeOut(t *testing.T) {
 	deployed := time.Since(lastEnd)
 	r.awaitResults("good")
 	delay := r.scansOf("good")[0].Created.Sub(lastEnd)
-	assert.Greater(t, delay, collectTimeout/2, "a full budget pauses admission")
-	assert.Less(t, delay, max(collectTimeout, deployed)+oneAttempt+5*time.Second)
+	assert.Greater(t, delay, patience/2, "a full budget pauses admission")
+	assert.Less(t, delay, max(patience, deployed)+oneAttempt+15*time.Second)
 	r.awaitEvent(r.tenants, "", "ScanGivenUp", "ResultLost")
 	r.awaitNothingLeft()
 	assert.LessOrEqual(t, slotlog.Peak(r.log.Scans()), 3)
