@@ -198,3 +198,22 @@ func TestAfterGivingWayAKeyAvoidsTheNodeWhateverTheFault(t *testing.T) {
 	r.givesWayAfter(r.stall("a", s), 10*time.Second)
 	require.Equal(t, []string{"n1"}, r.History("a").Avoid)
 }
+
+// The older Job is of use to a waiter only once the newer is named. Each new naming
+// wakes the host, so an answer that alternated would keep it spinning.
+func TestTheSurplusIsSteadyWhenOneNamingRestsOnAnother(t *testing.T) {
+	r := newRig(t, limiter.Config{Max: 2, MaxPerNode: 1, MaxPerGroup: 1, WaiterTimeout: duration(time.Hour)})
+	r.Report(r.start("older", "n2"), unpullable)
+	r.pass(time.Second)
+	r.Report(r.startIn("g", "newer", "n1"), unpullable)
+	r.pass(time.Minute)
+	r.refuse("needs-one", "n1", limiter.ReasonFull)
+	require.False(t, r.Acquire(requestIn("g", "needs-both", "n2")).Admitted)
+
+	r.Surplus()
+	wakes := r.surplusWakes
+	for range 3 {
+		require.Len(t, r.Surplus(), 2)
+	}
+	require.Equal(t, wakes, r.surplusWakes)
+}

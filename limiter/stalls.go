@@ -29,6 +29,8 @@ type stall struct {
 	lasted map[Reason]time.Duration
 
 	named bool // Surplus names the Job
+	// namedAs orders the Jobs that are named, since one may be of use only with an earlier one gone.
+	namedAs uint64
 	// inSurplus says that Surplus has returned the Job, so its deletion is a giving way.
 	// patience is what it had toward a first try then.
 	inSurplus bool

@@ -116,7 +116,9 @@ func (l *Limiter[K]) nameStalledJobs() (named []*job[K]) {
 		case leaving:
 		case len(served) > before, j.shortage == overQuota:
 			j.stall.named, named = true, append(named, j)
-			l.surplusGrew = l.surplusGrew || !wasNamed
+			if !wasNamed {
+				j.stall.namedAs, l.surplusGrew = l.nextSerial(), true
+			}
 		default:
 			q.addOffers(names, +1)
 			continue
@@ -134,7 +136,8 @@ func (l *Limiter[K]) nameStalledJobs() (named []*job[K]) {
 }
 
 // compareStalls puts Jobs that are already leaving or named first, so that no other is
-// named for their waiters. The rest go by the end of their patience.
+// named for their waiters. Named ones stay in the order of their naming, or the next
+// dry run could undo this one. The rest go by the end of their patience.
 func (l *Limiter[K]) compareStalls(a, b *job[K]) int {
 	stage := func(j *job[K]) int {
 		switch {
@@ -146,6 +149,9 @@ func (l *Limiter[K]) compareStalls(a, b *job[K]) int {
 			return 2
 		}
 		return 3
+	}
+	if a.stall.named && b.stall.named {
+		return cmp.Or(cmp.Compare(stage(a), stage(b)), cmp.Compare(a.stall.namedAs, b.stall.namedAs))
 	}
 	endA, endB := a.stall.since.Add(l.patience(a, firstTry)), b.stall.since.Add(l.patience(b, firstTry))
 	return cmp.Or(cmp.Compare(stage(a), stage(b)), endA.Compare(endB), a.compareName(b))
