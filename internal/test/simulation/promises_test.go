@@ -126,10 +126,12 @@ func (r *referee) judgeChange(change simcluster.Change, a *attempt) {
 			r.judgePod(change.Type, o, a)
 		}
 	case *batchv1.Job:
-		if change.Type == watch.Added {
+		switch change.Type {
+		case watch.Added:
 			r.judgeNewJob(a)
-		} else if change.Type == watch.Deleted {
+		case watch.Deleted:
 			r.judgeDeletion(a)
+		default:
 		}
 	}
 }

@@ -117,9 +117,13 @@ func TestMistakesAreCaught(t *testing.T) {
 		}},
 		"Ended is not called": {endIsReported, func(_ *trial, h *host, _ *rest.Config) { h.hooks.Ended = nil }},
 	}
-	// These two mistakes show only under a fault that few seeds draw, so each seed gets it too.
+	// These mistakes show only under a fault that few seeds draw, so each seed gets it too.
 	rareFaults := map[promise]func(*trial) func(){
 		noBlameForRoom: func(t *trial) func() { return t.fill("tenant", nodeNames...) },
+		noResultLost: func(t *trial) func() {
+			t.locked(func() { t.hookFaults["Collect"] = func(context.Context) error { return errHook } })
+			return func() { t.locked(func() { delete(t.hookFaults, "Collect") }) }
+		},
 		backsOff: func(t *trial) func() {
 			t.Refuse("delete jobs", http.StatusInternalServerError)
 			return func() { t.Refuse("delete jobs", 0) }

@@ -15,6 +15,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -60,6 +63,9 @@ func newTrial(w *world, seed uint64) *trial {
 	t.referee = newReferee(w.ledger, t.workload)
 	w.script = func(key string, n int) simcluster.Run { return t.byKey[key].runOf(n) }
 	w.Intercept(t.intercept)
+	w.Put(&corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "ratio"}, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{
+		{Type: corev1.LimitTypeContainer, MaxLimitRequestRatio: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2")}},
+	}}})
 	return t
 }
 

@@ -37,6 +37,7 @@ type nature string
 const (
 	sound      nature = "sound"
 	flaky      nature = "flaky"      // its first flakyFailures Jobs fail
+	hungry     nature = "hungry"     // its first Job is killed for memory, and its limit is at the ratio that a LimitRange allows
 	evicted    nature = "evicted"    // its first Job is evicted, and exits with 0
 	stalling   nature = "stalling"   // its first Job never starts
 	halfDone   nature = "halfdone"   // in its first Job, one of two containers fails or never starts
@@ -64,6 +65,8 @@ func (t *target) runOf(n int) simcluster.Run {
 	switch {
 	case t.nature == failing, t.nature == flaky && n <= flakyFailures:
 		run.ExitCode = 1
+	case t.nature == hungry && n == 1:
+		run.ExitCode = 137
 	case t.nature == unpullable:
 		run.Stall = lifecycle.ReasonImagePullFailed
 	case t.nature == stalling && n == 1:
@@ -100,10 +103,11 @@ func drawWorkload(d dice) workload {
 	w := workload{qps: pick(d, 200, 200, 5, 2), writesEvents: d.oneIn(4), readsLogs: !d.oneIn(3)}
 	caps := &w.config.Limiter
 	caps.Max, caps.MaxPerNode, caps.MaxPerGroup, caps.MaxUncollected = pick(d, 1, 2, 3, 3, 5), pick(d, 0, 0, 1, 2), pick(d, 0, 0, 1, 2), pick(d, 0, 0, 3)
+	w.config.MaxMemory = resource.MustParse("1Gi")
 	keep := metav1.Duration{Duration: pick(d, 0, 0, 0, 2*time.Minute)}
 	w.config.Lifecycle.KeepSucceeded, w.config.Lifecycle.KeepFailed = keep, keep
 
-	natures := []nature{sound, sound, sound, sound, sound, sound, flaky, evicted, stalling, halfDone}
+	natures := []nature{sound, sound, sound, sound, sound, sound, flaky, hungry, evicted, stalling, halfDone}
 	if d.oneIn(2) {
 		natures = append(natures, failing, unpullable, unstorable)
 	}
@@ -139,6 +143,10 @@ func drawTarget(d dice, i int, nature nature) *target {
 			node := nodeNames[(first+replica)%len(nodeNames)]
 			s.Target.Pods = append(s.Target.Pods, pt.Pod("apps", fmt.Sprint(s.Key, "-", replica), node, "registry.example/app:1"))
 		}
+	}
+	if nature == hungry {
+		resources := &s.Spec.Template.Spec.Containers[0].Resources
+		resources.Requests[corev1.ResourceMemory], resources.Limits = resource.MustParse("64Mi"), corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("128Mi")}
 	}
 	if nature == evicted || d.oneIn(5) {
 		withStorageLimit(s)
