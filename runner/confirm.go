@@ -76,7 +76,8 @@ func (l *loop) confirm(j *job, cached lifecycle.Observation) {
 			s := l.classify(j, live)
 			j.live = &liveRead{Observation: live, confirms: j.outcomeOf(s, live.Now) != "", results: countResults(s)}
 		}
-		if err != nil || !j.live.confirms {
+		// A cache may go on showing a result whose pod has gone, and no read can prove that.
+		if err != nil || !j.live.confirms || countResults(l.classify(j, l.observe(j, time.Now()))) > j.live.results {
 			j.backOff()
 		}
 	})
