@@ -81,7 +81,9 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 		outage = err != nil && !isUnusable(err) && (mayBeLost || storeWorks) && l.isOutage(name)
 		return err
 	}, func(err error) {
-		if j.collectErr == nil { // the store may have failed during this attempt
+		// The store may have come back during a first attempt, or failed during it.
+		overtaken := j.collectErr == nil && l.stored > j.storedBefore
+		if overtaken {
 			j.storedBefore = l.stored
 		}
 		j.collectErr = err
@@ -97,7 +99,7 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 			l.probeStore()
 		}
 		waited := time.Since(j.collectSince)
-		ownFault := storeWorks || unusable != nil || mayBeLost && !l.isDown()
+		ownFault := storeWorks || unusable != nil || mayBeLost && !l.isDown() && !overtaken
 		if isUnusable(err) || waited >= timeout && ownFault || waited >= storeDownTimeouts*timeout {
 			j.givenUpFor = err
 			l.unstored.Delete(j)
