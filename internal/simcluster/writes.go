@@ -87,6 +87,8 @@ func (s *store) update(o Object, subresource string) (Object, error) {
 		}
 		if spec := part(o, "Spec"); spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), part(old, "Spec").Interface()) {
 			o.SetGeneration(old.GetGeneration() + 1)
+			// Of managedFields only this time is kept. Nothing else dates the resumption of a Job that never had a status.
+			o.SetManagedFields([]metav1.ManagedFieldsEntry{{Operation: metav1.ManagedFieldsOperationUpdate, Time: ptr.To(now())}})
 		}
 		s.countNewLimits(o)
 	}
