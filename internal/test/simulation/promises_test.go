@@ -63,6 +63,8 @@ type referee struct {
 	byKey    map[string]*target
 	breaches []breach
 
+	// wanted has the revision of each key that the host wants scanned.
+	wanted map[string]string
 	// causes counts, by key, the things that the runner may take for a failure.
 	causes   map[string]int
 	marks    map[*attempt]*marks
@@ -84,7 +86,7 @@ type marks struct {
 
 func newReferee(l *ledger, w workload) *referee {
 	r := &referee{
-		book: l, caps: w.config, byKey: map[string]*target{}, causes: map[string]int{}, marks: map[*attempt]*marks{},
+		book: l, caps: w.config, byKey: map[string]*target{}, wanted: map[string]string{}, causes: map[string]int{}, marks: map[*attempt]*marks{},
 		nodes: map[string]bool{}, secrets: map[string]bool{}, repeated: map[simcluster.Request]time.Time{},
 	}
 	for _, t := range w.targets {
@@ -144,7 +146,7 @@ func (r *referee) blame(a *attempt) {
 }
 
 func (r *referee) judgeNewJob(a *attempt) {
-	r.marks[a] = &marks{}
+	r.marks[a] = &marks{outdated: r.wanted[a.key] != a.job.Annotations[revisionAnnotation]} // its create may have been under way
 	target := r.byKey[a.key]
 	if run := target.runOf(a.number); run.Stall != "" && run.Stall != lifecycle.ReasonImagePullFailed || a.pinned && !r.nodes[a.node] {
 		r.blame(a)
@@ -323,23 +325,29 @@ func (r *referee) keyOf(request simcluster.Request) string {
 	return ""
 }
 
-// awaitHealthyKeys waits until each has a result for its revision. One that the faults have parked gets its time
-// after that, and again if it is then parked for a failure of its own.
+// awaitHealthyKeys waits until each has a result for its revision. The time of one that
+// is parked runs from the end of that, and judgeState sees that it was parked with cause.
 func (t *trial) awaitHealthyKeys() {
-	deadline := time.Now().Add(recovery)
+	deadlines := map[*target]time.Time{}
 	for _, target := range t.targets {
-		key := target.scan.Key
-		scanned := func() bool { return t.resultOf(key).revision == target.scan.Revision }
-		if !target.nature.healthy() || t.waitFor(time.Until(deadline), scanned) {
-			continue
+		if target.nature.healthy() {
+			deadlines[target] = time.Now().Add(recovery)
 		}
-		state := t.process.State(key)
-		for parkings := 0; state.Stage == runner.GivenUp && parkings <= flakyFailures; parkings++ {
-			t.waitFor(min(time.Until(state.Due), longestParking)+recovery, scanned)
-			state = t.process.State(key)
-		}
-		if !scanned() {
-			t.locked(func() { t.broke(scannedInTime, key, "it is %s %s: %s", state.Stage, state.Reason, state.Message) })
+	}
+	// A flaky key can be parked again by each failure of its own.
+	lastParking := time.Now().Add(recovery + (flakyFailures+1)*longestParking)
+	for ; len(deadlines) > 0; t.wait(5 * time.Second) {
+		for target, deadline := range deadlines {
+			key := target.scan.Key
+			switch state := t.process.State(key); {
+			case t.resultOf(key).revision == target.scan.Revision:
+				delete(deadlines, target)
+			case state.Stage == runner.GivenUp && state.Due.Before(lastParking) && state.Due.Add(recovery).After(deadline):
+				deadlines[target] = state.Due.Add(recovery)
+			case time.Now().After(deadline):
+				t.locked(func() { t.broke(scannedInTime, key, "it is %s %s: %s", state.Stage, state.Reason, state.Message) })
+				return
+			}
 		}
 	}
 }

@@ -41,7 +41,6 @@ type trial struct {
 	downs   int  // how many faults keep the host down
 
 	// These are guarded by the ledger's lock.
-	wanted        map[string]bool
 	life          int // the number of the process that lives, or lived last
 	alive         bool
 	chance        dice
@@ -58,7 +57,7 @@ func newTrial(w *world, seed uint64) *trial {
 	d := dice{rand.New(rand.NewPCG(seed, 0))}
 	t := &trial{
 		world: w, workload: drawWorkload(d), faults: drawFaults(d), chance: d, downs: 1,
-		wanted: map[string]bool{}, requestFaults: map[*requestFault]bool{}, hookFaults: map[string]hookFault{},
+		requestFaults: map[*requestFault]bool{}, hookFaults: map[string]hookFault{},
 	}
 	t.referee = newReferee(w.ledger, t.workload)
 	w.script = func(key string, n int) simcluster.Run { return t.byKey[key].runOf(n) }
@@ -116,7 +115,7 @@ func (t *trial) begin(f fault) {
 
 func (t *trial) want(target *target) {
 	t.tell(target.scan.Key, "wanted in %s, group %q, at revision %s", target.scan.Target.Mode, target.scan.Group, target.scan.Revision)
-	t.wanted[target.scan.Key] = true
+	t.locked(func() { t.wanted[target.scan.Key] = target.scan.Revision })
 	if t.downs == 0 {
 		t.submit(t.process, t.withLast(target.scan))
 	}
@@ -129,8 +128,10 @@ func (t *trial) revise(target *target, revision string) {
 
 func (t *trial) forget(target *target) {
 	t.tell(target.scan.Key, "forgotten")
-	t.locked(func() { t.outdate(target.scan.Key) })
-	delete(t.wanted, target.scan.Key)
+	t.locked(func() {
+		t.outdate(target.scan.Key)
+		delete(t.wanted, target.scan.Key)
+	})
 	if t.downs == 0 {
 		t.process.Forget(target.scan.Key)
 	}
@@ -149,7 +150,7 @@ func (t *trial) startHost() {
 	h := host{config: t.config}
 	h.hooks = t.hooksFor(t.life, &h)
 	for _, target := range t.targets {
-		if t.wanted[target.scan.Key] {
+		if t.wanted[target.scan.Key] != "" {
 			h.scans = append(h.scans, target.scan)
 		}
 	}

@@ -99,6 +99,9 @@ func (w workload) has(n nature) bool {
 	return slices.ContainsFunc(w.targets, func(t *target) bool { return t.nature == n })
 }
 
+// longestDrain bounds the time that one Job for each key takes, so that recovery leaves room for retries.
+const longestDrain = 4 * time.Minute
+
 func drawWorkload(d dice) workload {
 	w := workload{qps: pick(d, 200, 200, 5, 2), writesEvents: d.oneIn(4), readsLogs: !d.oneIn(3)}
 	caps := &w.config.Limiter
@@ -116,7 +119,9 @@ func drawWorkload(d dice) workload {
 		natures, keys = []nature{flaky, flaky, flaky, flaky, failing, failing, stalling, sound}, 16
 	}
 	for i := range keys {
-		w.targets = append(w.targets, drawTarget(d, i, pick(d, natures...)))
+		t := drawTarget(d, i, pick(d, natures...))
+		t.runs = min(t.runs, time.Duration(caps.Max)*longestDrain/time.Duration(keys))
+		w.targets = append(w.targets, t)
 	}
 	return w
 }
