@@ -77,6 +77,7 @@ func (s *store) update(o Object, subresource string) (Object, error) {
 	o.SetDeletionTimestamp(old.GetDeletionTimestamp())
 	o.SetDeletionGracePeriodSeconds(old.GetDeletionGracePeriodSeconds())
 	o.SetGeneration(old.GetGeneration())
+	o.SetManagedFields(old.GetManagedFields())
 	if subresource == "status" {
 		keep(o, old, "Spec")
 	} else {
@@ -87,8 +88,6 @@ func (s *store) update(o Object, subresource string) (Object, error) {
 		}
 		if spec := part(o, "Spec"); spec.IsValid() && !equality.Semantic.DeepEqual(spec.Interface(), part(old, "Spec").Interface()) {
 			o.SetGeneration(old.GetGeneration() + 1)
-			// Of managedFields only this time is kept. Nothing else dates the resumption of a Job that never had a status.
-			o.SetManagedFields([]metav1.ManagedFieldsEntry{{Operation: metav1.ManagedFieldsOperationUpdate, Time: ptr.To(now())}})
 		}
 		s.countNewLimits(o)
 	}
@@ -98,9 +97,19 @@ func (s *store) update(o Object, subresource string) (Object, error) {
 	case o.GetDeletionTimestamp() != nil && mayGo(o):
 		s.remove(k, old)
 	default:
+		dateWrite(o, old, subresource)
 		s.write(k, o)
 	}
 	return o, nil
+}
+
+// dateWrite keeps in a Job's managedFields when its status and the rest were last written.
+// Nothing else dates the resumption of a Job that the controller never saw suspended.
+func dateWrite(o, old Object, subresource string) {
+	if job, ok := o.(*batchv1.Job); ok {
+		others := slices.DeleteFunc(slices.Clone(old.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == subresource })
+		job.ManagedFields = append(others, metav1.ManagedFieldsEntry{Operation: metav1.ManagedFieldsOperationUpdate, Subresource: subresource, Time: ptr.To(now())})
+	}
 }
 
 // keep gives o the Spec or the Status of old, if its kind has one.
