@@ -38,6 +38,9 @@ const (
 const (
 	// recovery is how long after the faults, or after its parking, a healthy key may go unscanned.
 	recovery = 30 * time.Minute
+	// slotTimeUntilParked is six graces for a pull. The retries of an unpullable target
+	// of a higher priority rightly go first, so each such target adds this to recovery.
+	slotTimeUntilParked = 6 * 3 * time.Minute
 	// longestParking is the default of parkFor, with its jitter.
 	longestParking = 75 * time.Minute
 	// tidying is how long the last Job may stay after the last key has been scanned or forgotten.
@@ -328,7 +331,12 @@ func (r *referee) keyOf(request simcluster.Request) string {
 // awaitHealthyKeys waits until each has a result for its revision. The time of one that
 // is parked runs from the end of that, and judgeState sees that it was parked with cause.
 func (t *trial) awaitHealthyKeys() {
-	deadlines := map[*target]time.Time{}
+	deadlines, recovery := map[*target]time.Time{}, recovery
+	for _, target := range t.targets {
+		if target.nature == unpullable && target.scan.Priority > 0 {
+			recovery += slotTimeUntilParked / time.Duration(t.config.Limiter.Max)
+		}
+	}
 	for _, target := range t.targets {
 		if target.nature.healthy() {
 			deadlines[target] = time.Now().Add(recovery)

@@ -114,7 +114,8 @@ func (t *trial) begin(f fault) {
 }
 
 func (t *trial) want(target *target) {
-	t.tell(target.scan.Key, "wanted in %s, group %q, at revision %s", target.scan.Target.Mode, target.scan.Group, target.scan.Revision)
+	s := &target.scan
+	t.tell(s.Key, "wanted in %s, group %q, with priority %d, at revision %s", s.Target.Mode, s.Group, s.Priority, s.Revision)
 	t.locked(func() { t.wanted[target.scan.Key] = target.scan.Revision })
 	if t.downs == 0 {
 		t.submit(t.process, t.withLast(target.scan))
