@@ -6,8 +6,10 @@
 //
 //	go test ./internal/test/simulation                                        # 300 seeds
 //	go test ./internal/test/simulation -run Seeds -seeds 10000 -timeout 1h
-//	go test ./internal/test/simulation -run Seeds -seed 42 -v                 # one, with its whole story
+//	go test ./internal/test/simulation -run Seeds -seed 42 -v                 # one, with its story
 //
 // A seed fixes the workload and the faults. It does not fix the order of goroutines or
 // the jitter of backoffs, so a rare failure may need -count to show again.
+//
+// The simulated scheduler preempts nothing, so what a scan may evict is tested on real kubelets only.
 package simulation

@@ -59,6 +59,7 @@ func outage(d dice, _ string, lasts time.Duration) (string, func(*trial) func())
 	compacts := d.oneIn(2)
 	return fmt.Sprintf("the API server is down (and then forgets past changes: %t)", compacts), func(t *trial) func() {
 		t.Outage(lasts)
+		t.locked(func() { t.outageEnd = time.Now().Add(lasts) })
 		if compacts {
 			return t.Compact
 		}
@@ -204,6 +205,12 @@ func nodeJoins(_ dice, id string, _ time.Duration) (string, func(*trial) func())
 
 func nodesAreFull(d dice, id string, _ time.Duration) (string, func(*trial) func()) {
 	nodes := nodeNames[:1+d.IntN(len(nodeNames))]
+	if len(nodes) == 1 && d.oneIn(2) {
+		return nodes[0] + " is full, and stays so", func(t *trial) func() {
+			t.lastingFills = append(t.lastingFills, t.fill(id, nodes...))
+			return nil
+		}
+	}
 	return fmt.Sprint(nodes, " are full"), func(t *trial) func() { return t.fill(id, nodes...) }
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -138,11 +139,14 @@ func (w *world) run(r *runner.Runner) process {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
 	start := func() {
-		err := r.Start(ctx)
-		for apierrors.IsUnauthorized(err) { // Start gives up on credentials that are refused for a minute
-			err = r.Start(ctx)
+		for {
+			began := time.Now()
+			// Start gives up on credentials that are refused for a minute.
+			if err := r.Start(ctx); !apierrors.IsUnauthorized(err) || time.Since(began) < time.Minute {
+				assert.NoError(w.t, err)
+				return
+			}
 		}
-		assert.NoError(w.t, err)
 	}
 	running.Go(func() { assert.NotPanics(w.t, start) }) // a panic would not say which seed it came from
 	kill := func() {

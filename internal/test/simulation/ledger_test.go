@@ -220,14 +220,11 @@ func (l *ledger) write(key, format string, args ...any) {
 	l.story = append(l.story, line{time.Since(l.began), key, fmt.Sprintf(format, args...)})
 }
 
-// storyOf returns the lines that bear on all keys or on this one. For "" it returns every line.
-func (l *ledger) storyOf(key string) string {
+func (l *ledger) wholeStory() string {
 	var story strings.Builder
 	l.locked(func() {
 		for _, step := range l.story {
-			if key == "" || step.key == "" || step.key == key {
-				fmt.Fprintf(&story, "%9.2fs %-13s %s\n", step.at.Seconds(), step.key, step.text)
-			}
+			fmt.Fprintf(&story, "%9.2fs %-13s %s\n", step.at.Seconds(), step.key, step.text)
 		}
 	})
 	return story.String()

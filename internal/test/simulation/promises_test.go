@@ -39,7 +39,7 @@ const (
 	// recovery is how long after the faults, or after its parking, a healthy key may go unscanned.
 	recovery = 30 * time.Minute
 	// slotTimeUntilParked is six graces for a pull. The retries of an unpullable target
-	// of a higher priority rightly go first, so each such target adds this to recovery.
+	// rightly go before those of a lower priority, whose time it adds to.
 	slotTimeUntilParked = 6 * 3 * time.Minute
 	// longestParking is the default of parkFor, with its jitter.
 	longestParking = 75 * time.Minute
@@ -74,6 +74,9 @@ type referee struct {
 	nodes    map[string]bool
 	secrets  map[string]bool
 	repeated map[simcluster.Request]time.Time // when each would have been sent at the allowed rate
+	// overQuota has the names of the Jobs that a quota has refused.
+	overQuota map[string]bool
+	outageEnd time.Time
 }
 
 // marks are what the referee knows of an attempt.
@@ -82,6 +85,8 @@ type marks struct {
 	outdated bool // its key has been forgotten or revised
 	reported bool // to Ended
 	meddled  bool // someone else deletes it or its pod
+	hindered bool // a fault has met a hook or a request of its key
+	cutOff   bool // its last Collect failed while the API server was down
 	// Collect was first and last called for it at these times.
 	firstOffer, lastOffer time.Time
 	taken                 time.Time // by the store, in whole or in part
@@ -90,7 +95,7 @@ type marks struct {
 func newReferee(l *ledger, w workload) *referee {
 	r := &referee{
 		book: l, caps: w.config, byKey: map[string]*target{}, wanted: map[string]string{}, causes: map[string]int{}, marks: map[*attempt]*marks{},
-		nodes: map[string]bool{}, secrets: map[string]bool{}, repeated: map[simcluster.Request]time.Time{},
+		nodes: map[string]bool{}, secrets: map[string]bool{}, repeated: map[simcluster.Request]time.Time{}, overQuota: map[string]bool{},
 	}
 	for _, t := range w.targets {
 		r.byKey[t.scan.Key] = t
@@ -189,12 +194,12 @@ func (r *referee) judgeDeletion(a *attempt) {
 	m := r.marks[a]
 	// What a quota has refused may fit now, so its backoff may begin afresh.
 	maps.DeleteFunc(r.repeated, func(request simcluster.Request, _ time.Time) bool {
-		return request.String() == "create jobs" && request.Name != a.job.Name
+		return request.String() == "create jobs" && request.Name != a.job.Name && r.overQuota[request.Name]
 	})
 	if m.meddled {
 		return
 	}
-	if !a.started.IsZero() && a.ended.IsZero() && time.Since(a.started) > time.Second && !m.outdated && !m.blamed && r.causes[a.key] == 0 {
+	if !a.started.IsZero() && a.ended.IsZero() && time.Since(a.started) > time.Second && !m.outdated && !m.blamed && !m.hindered {
 		r.broke(leftToFinish, a.key, "Job %d is deleted after it has run for %s", a.number, time.Since(a.started))
 	}
 	if !m.reported {
@@ -214,6 +219,10 @@ func (r *referee) judgeLoss(a *attempt) {
 		if time.Since(a.ended) > simcluster.RealPace().Controller {
 			r.broke(noResultLost, a.key, "Job %d was never given to Collect", a.number)
 		}
+		return
+	}
+	if m.cutOff {
+		r.broke(noResultLost, a.key, "Job %d was given up after a call of Collect during an outage", a.number)
 		return
 	}
 	if offered := time.Since(m.firstOffer); offered < collectTimeout-time.Minute {
@@ -254,6 +263,11 @@ func (r *referee) noteCollecting(result runner.Result) {
 	m.lastOffer = time.Now()
 }
 
+func (r *referee) noteCollectFailed(result runner.Result, err error) {
+	r.book.write(result.Key, "Collect fails: %v", err)
+	r.marks[r.book.attempts[result.Job.UID]].cutOff = time.Until(r.outageEnd) > time.Minute // time enough to find that out
+}
+
 func (r *referee) noteEnded(ended runner.Attempt) {
 	a := r.book.attempts[ended.Job.UID]
 	r.marks[a].reported = true
@@ -281,6 +295,9 @@ func (r *referee) judgeState(s runner.State) {
 	if s.Failures > causes {
 		r.broke(noBlameForRoom, s.Key, "%d failures are counted for %d causes: %s", s.Failures, causes, s.Message)
 	}
+	if s.Stage == runner.GivenUp && (s.Failures < 2 || time.Until(s.Due) > longestParking) {
+		r.broke(scannedInTime, s.Key, "it is parked for %s after %d failures: %s", time.Until(s.Due), s.Failures, s.Message)
+	}
 }
 
 func (r *referee) judgeRequest(request simcluster.Request) {
@@ -302,11 +319,22 @@ func (r *referee) judgeRequest(request simcluster.Request) {
 // noteFaultyRequest counts a fault in making a Job or its Secrets among the causes of failure.
 func (r *referee) noteFaultyRequest(request simcluster.Request) {
 	if request.Verb == "create" || request.Verb == "patch" {
-		r.causes[r.keyOf(request)]++
+		r.hinder(r.keyOf(request))
+	}
+}
+
+// hinder counts a cause of failure for key, which may end any Job that it has now.
+func (r *referee) hinder(key string) {
+	r.causes[key]++
+	for a, m := range r.marks {
+		m.hindered = m.hindered || a.key == key
 	}
 }
 
 func (r *referee) noteFailedRequest(request simcluster.Request, err error) {
+	if strings.Contains(err.Error(), "exceeded quota") {
+		r.overQuota[request.Name] = true
+	}
 	if key := r.keyOf(request); key != "" {
 		r.book.write(key, "%s fails: %.120s", request, err)
 	}
@@ -328,36 +356,42 @@ func (r *referee) keyOf(request simcluster.Request) string {
 	return ""
 }
 
-// awaitHealthyKeys waits until each has a result for its revision. The time of one that
-// is parked runs from the end of that, and judgeState sees that it was parked with cause.
-func (t *trial) awaitHealthyKeys() {
-	deadlines, recovery := map[*target]time.Time{}, recovery
+// awaitHealthyKeys waits until each that can run with fullNode full has a result for its revision,
+// and a new one if it has a schedule. The time of one that is parked runs from the end of that.
+func (t *trial) awaitHealthyKeys(fullNode string) {
+	began, deadlines := time.Now(), map[*target]time.Time{}
 	for _, target := range t.targets {
-		if target.nature == unpullable && target.scan.Priority > 0 {
-			recovery += slotTimeUntilParked / time.Duration(t.config.Limiter.Max)
+		if target.nature.healthy() && !target.needs(fullNode) {
+			deadlines[target] = began.Add(t.timeFor(target))
 		}
 	}
-	for _, target := range t.targets {
-		if target.nature.healthy() {
-			deadlines[target] = time.Now().Add(recovery)
-		}
-	}
-	// A flaky key can be parked again by each failure of its own.
-	lastParking := time.Now().Add(recovery + (flakyFailures+1)*longestParking)
 	for ; len(deadlines) > 0; t.wait(5 * time.Second) {
 		for target, deadline := range deadlines {
-			key := target.scan.Key
-			switch state := t.process.State(key); {
-			case t.resultOf(key).revision == target.scan.Revision:
+			key, allowed := target.scan.Key, t.timeFor(target)
+			// A flaky key can be parked again by each failure of its own.
+			lastParking := began.Add(allowed + (flakyFailures+1)*longestParking)
+			switch state, result := t.process.State(key), t.resultOf(key); {
+			case result.revision == target.scan.Revision && (target.scan.Every == 0 || result.at.After(began)):
 				delete(deadlines, target)
-			case state.Stage == runner.GivenUp && state.Due.Before(lastParking) && state.Due.Add(recovery).After(deadline):
-				deadlines[target] = state.Due.Add(recovery)
+			case state.Stage == runner.GivenUp && state.Due.Before(lastParking) && state.Due.Add(allowed).After(deadline):
+				deadlines[target] = state.Due.Add(allowed)
 			case time.Now().After(deadline):
 				t.locked(func() { t.broke(scannedInTime, key, "it is %s %s: %s", state.Stage, state.Reason, state.Message) })
 				return
 			}
 		}
 	}
+}
+
+// timeFor is how long a healthy target may go unscanned once nothing is in its way.
+func (t *trial) timeFor(healthy *target) time.Duration {
+	allowed := recovery
+	for _, other := range t.targets {
+		if other.nature == unpullable && other.scan.Priority > healthy.scan.Priority {
+			allowed += slotTimeUntilParked / time.Duration(t.config.Limiter.Max)
+		}
+	}
+	return allowed
 }
 
 func (t *trial) awaitTidyCluster() {

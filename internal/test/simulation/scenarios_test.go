@@ -157,7 +157,7 @@ func wantRetriedSoon(t *testing.T, w *world, bad []runner.Scan, flaky runner.Sca
 }
 
 // Adopt is asked about each short Job of an older program, which goes on making them while the runner starts.
-func TestAdoptHangsAtRestart(t *testing.T) {
+func TestAdoptHangs(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.script = func(key string, _ int) simcluster.Run {
 			if key == "" {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"k8s.io/client-go/rest"
 
 	"github.com/scanjob/scanjob/runner"
@@ -21,7 +22,7 @@ import (
 var (
 	seeds     = flag.Uint64("seeds", 300, "how many seeds TestSeeds tries")
 	firstSeed = flag.Uint64("from", 1, "the first of them")
-	onlySeed  = flag.Uint64("seed", 0, "the one seed that TestSeeds tries; with -v it prints the whole story")
+	onlySeed  = flag.Uint64("seed", 0, "the one seed that TestSeeds tries; with -v it prints the story")
 )
 
 func TestSeeds(t *testing.T) {
@@ -33,15 +34,13 @@ func TestSeeds(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			simulate(t, func(t *testing.T, w *world) {
-				breaches := newTrial(w, seed).play()
-				for _, b := range breaches {
+				defer func() {
+					if t.Failed() || *onlySeed != 0 {
+						t.Logf("the story of seed %d:\n%s", seed, w.wholeStory())
+					}
+				}()
+				for _, b := range newTrial(w, seed).play() {
 					t.Errorf("seed %d breaks %q: %s %s", seed, b.promise, b.key, b.detail)
-				}
-				if *onlySeed != 0 {
-					t.Logf("the story:\n%s", w.storyOf(""))
-				} else if t.Failed() {
-					key := append(breaches, breach{})[0].key
-					t.Logf("the story, which -seed %d tells in full:\n%s", seed, w.storyOf(key))
 				}
 			})
 		})
@@ -132,18 +131,21 @@ func TestMistakesAreCaught(t *testing.T) {
 	for name, mistake := range mistakes {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for seed := uint64(1); seed <= 100; seed++ {
-				var breaches []breach
+			play := func(seed uint64, sabotage func(*trial, *host, *rest.Config)) (breaches []breach) {
 				simulate(t, func(_ *testing.T, w *world) {
 					trial := newTrial(w, seed)
-					trial.sabotage = mistake.sabotage
+					trial.sabotage = sabotage
 					if begin := rareFaults[mistake.breaks]; begin != nil {
 						trial.faults = append(trial.faults, fault{name: "the one that shows the mistake", lasts: longestFault, begin: begin})
 					}
 					breaches = trial.play()
 				})
-				if slices.ContainsFunc(breaches, func(b breach) bool { return b.promise == mistake.breaks }) {
+				return breaches
+			}
+			for seed := uint64(1); seed <= 100; seed++ {
+				if slices.ContainsFunc(play(seed, mistake.sabotage), func(b breach) bool { return b.promise == mistake.breaks }) {
 					t.Logf("seed %d breaks %q", seed, mistake.breaks)
+					assert.Empty(t, play(seed, nil), "the same seed, without the mistake")
 					return
 				}
 			}

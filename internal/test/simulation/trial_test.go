@@ -39,6 +39,8 @@ type trial struct {
 	process process
 	standby bool // the process has lost its lease
 	downs   int  // how many faults keep the host down
+	// lastingFills free the first node, which stays full until all that can run elsewhere has.
+	lastingFills []func()
 
 	// These are guarded by the ledger's lock.
 	life          int // the number of the process that lives, or lived last
@@ -85,7 +87,14 @@ func (t *trial) play() []breach {
 		next.do()
 	}
 	t.tell("", "the faults are over")
-	t.awaitHealthyKeys()
+	if len(t.lastingFills) > 0 {
+		t.awaitHealthyKeys(nodeNames[0])
+		t.tell("", "%s has room", nodeNames[0])
+		for _, free := range t.lastingFills {
+			free()
+		}
+	}
+	t.awaitHealthyKeys("")
 	for _, target := range t.targets {
 		if !target.nature.healthy() || target.scan.Every > 0 {
 			t.forget(target)
@@ -215,7 +224,7 @@ func (t *trial) enter(ctx context.Context, life int, hook, key string) error {
 	t.locked(func() {
 		misbehave = t.hookFaults[hook]
 		if misbehave != nil && (hook == "Prepare" || hook == "Created") {
-			t.causes[key]++
+			t.hinder(key)
 		}
 	})
 	if misbehave != nil {
@@ -238,7 +247,7 @@ func (t *trial) hooksFor(life int, h *host) runner.Hooks {
 			t.locked(func() { t.noteCollecting(result) })
 			err := t.collect(ctx, life, result)
 			if err != nil {
-				t.tell(result.Key, "Collect fails: %v", err)
+				t.locked(func() { t.noteCollectFailed(result, err) })
 			}
 			return err
 		},

@@ -37,7 +37,7 @@ type nature string
 const (
 	sound      nature = "sound"
 	flaky      nature = "flaky"      // its first flakyFailures Jobs fail
-	hungry     nature = "hungry"     // its first Job is killed for memory, and its limit is at the ratio that a LimitRange allows
+	hungry     nature = "hungry"     // its memory limit is under memoryNeeded, and at the ratio that a LimitRange allows
 	evicted    nature = "evicted"    // its first Job is evicted, and exits with 0
 	stalling   nature = "stalling"   // its first Job never starts
 	halfDone   nature = "halfdone"   // in its first Job, one of two containers fails or never starts
@@ -65,8 +65,6 @@ func (t *target) runOf(n int) simcluster.Run {
 	switch {
 	case t.nature == failing, t.nature == flaky && n <= flakyFailures:
 		run.ExitCode = 1
-	case t.nature == hungry && n == 1:
-		run.ExitCode = 137
 	case t.nature == unpullable:
 		run.Stall = lifecycle.ReasonImagePullFailed
 	case t.nature == stalling && n == 1:
@@ -77,6 +75,15 @@ func (t *target) runOf(n int) simcluster.Run {
 		run.Containers = map[string]simcluster.Run{"second": {For: t.runs, ExitCode: 1}}
 	}
 	return run
+}
+
+// needs reports whether node is the only place for the target's scan.
+func (t *target) needs(node string) bool {
+	aim := t.scan.Target
+	if aim.Mode == placement.OnNode {
+		return aim.Node == node
+	}
+	return len(aim.Pods) == 1 && aim.Pods[0].Spec.NodeName == node && !t.scan.Spec.Placement.PullFallback
 }
 
 // A workload is a host and what it wants scanned.

@@ -28,6 +28,8 @@ const (
 	keyAnnotation, revisionAnnotation = "simulation.example/key", "simulation.example/revision"
 	// spinLimit is how long, in real time, the simulated clock may stand still.
 	spinLimit = 2 * time.Minute
+	// memoryNeeded is the least limit under which a scan is not killed.
+	memoryNeeded = 200 << 20
 )
 
 var nodeNames = []string{"node-a", "node-b", "node-c"}
@@ -89,6 +91,9 @@ func (w *world) runOf(job *batchv1.Job) simcluster.Run {
 	key := job.Annotations[keyAnnotation]
 	run := w.script(key, w.numberOf(job))
 	run.Log, run.Message = reportOn(key), reportOn(key)
+	if limit := job.Spec.Template.Spec.Containers[0].Resources.Limits.Memory().Value(); limit > 0 && limit < memoryNeeded {
+		run.ExitCode = 137
+	}
 	w.noteRun(job, run)
 	return run
 }
