@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -132,11 +133,14 @@ func (l *loop) isOutage(name types.NamespacedName) bool {
 	return err != nil && !apierrors.IsForbidden(err)
 }
 
+// errUnreachable marks an error that proves an outage, which may be over before isOutage can ask.
+var errUnreachable = errors.New("the API server is unreachable")
+
 // throughOutages repeats work for as long as it fails during an outage.
 func (l *loop) throughOutages(ctx context.Context, name types.NamespacedName, work func() error) error {
 	for failures := 1; ; failures++ {
 		err := work()
-		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil || !l.isOutage(name) {
+		if err == nil || apierrors.IsNotFound(err) || ctx.Err() != nil || !errors.Is(err, errUnreachable) && !l.isOutage(name) {
 			return err
 		}
 		inform.Sleep(ctx, inform.RetryDelay(failures))

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -118,7 +119,11 @@ func (l *loop) request(ctx context.Context, job *batchv1.Job, verb, resource, na
 	err := l.throughOutages(ctx, nameOf(job), func() error {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		return send(ctx)
+		err := send(ctx)
+		if utilnet.IsConnectionRefused(err) {
+			return fmt.Errorf("%w: %w", errUnreachable, err)
+		}
+		return err
 	})
 	switch {
 	case err == nil:

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -156,6 +157,23 @@ func TestSecretsAreMadeThroughAnOutage(t *testing.T) {
 		assert.Len(t, r.createdJobs(), 1)
 		r.noSecretIsLeft()
 	})
+}
+
+func TestAnOutageThatEndsAtOnceFailsNoSecret(t *testing.T) {
+	for _, request := range []string{"create secrets", "patch jobs"} {
+		t.Run(request, simulated(func(t *testing.T, r *rig) {
+			r.always(succeeds)
+			r.intercept(request, func(simcluster.Request, func() error) error {
+				r.intercept(request, nil)
+				return syscall.ECONNREFUSED
+			})
+			r.submit(withSecret("a"))
+			r.start()
+			time.Sleep(2 * time.Minute)
+			assert.Len(t, r.collected(), 1)
+			assert.Len(t, r.createdJobs(), 1)
+		}))
+	}
 }
 
 // privateScan returns a scan of an image that runs in each namespace, with a pull secret whose password is "password-of-" and the namespace.
