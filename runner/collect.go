@@ -98,16 +98,23 @@ func (l *loop) collect(j *job, o lifecycle.Observation) {
 			l.unstored.Insert(j) // again, if another was stored meanwhile
 			l.probeStore()
 		}
-		waited := time.Since(j.collectSince)
-		ownFault := storeWorks || unusable != nil || mayBeLost && !l.isDown() && !overtaken
-		if isUnusable(err) || waited >= timeout && ownFault || waited >= storeDownTimeouts*timeout {
-			j.givenUpFor = err
-			l.unstored.Delete(j)
-		}
-		if !isUnusable(err) {
-			j.backOff()
-		}
+		l.retryOrGiveUp(j, storeWorks || unusable != nil || mayBeLost && !l.isDown() && !overtaken)
 	})
+}
+
+// retryOrGiveUp follows a failed attempt. A result waits longer if the fault may be the store's and not its own.
+func (l *loop) retryOrGiveUp(j *job, ownFault bool) {
+	patience := l.cfg.Lifecycle.CollectTimeout.Duration
+	if !ownFault {
+		patience *= storeDownTimeouts
+	}
+	if isUnusable(j.collectErr) || time.Since(j.collectSince) >= patience {
+		j.givenUpFor = j.collectErr
+		l.unstored.Delete(j)
+	}
+	if !isUnusable(j.collectErr) {
+		j.backOff()
+	}
 }
 
 // probeStore lets a scan pass MaxUncollected now and then while the store is down.

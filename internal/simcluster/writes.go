@@ -107,8 +107,8 @@ func (s *store) update(o Object, subresource string) (Object, error) {
 // Nothing else dates the resumption of a Job that the controller never saw suspended.
 func dateWrite(o, old Object, subresource string) {
 	if job, ok := o.(*batchv1.Job); ok {
-		others := slices.DeleteFunc(slices.Clone(old.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == subresource })
-		job.ManagedFields = append(others, metav1.ManagedFieldsEntry{Operation: metav1.ManagedFieldsOperationUpdate, Subresource: subresource, Time: ptr.To(now())})
+		job.ManagedFields = slices.DeleteFunc(slices.Clone(old.GetManagedFields()), func(e metav1.ManagedFieldsEntry) bool { return e.Subresource == subresource })
+		job.ManagedFields = append(job.ManagedFields, metav1.ManagedFieldsEntry{Operation: metav1.ManagedFieldsOperationUpdate, Subresource: subresource, Time: ptr.To(now())})
 	}
 }
 
