@@ -4,6 +4,7 @@ package lifecycle_test
 
 import (
 	"errors"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -104,7 +105,15 @@ func TestNoRoom(t *testing.T) {
 			s := newScan(t, clustertest.NodeA, huge)
 			tc.place(&s.job.Spec.Template.Spec)
 			s.create()
-			assert.Equal(t, tc.want, s.awaitFault(tc.says).Lacks)
+			s.awaitFault(tc.says)
+			// The scheduler's event comes before the pod's status, and only that proves a lack of room.
+			clustertest.Eventually(t, clustertest.Patience, func() error {
+				if status := s.Pods(t, s.job.Namespace)[0].Status; len(status.Conditions) == 0 && status.Phase == corev1.PodPending {
+					return errors.New("the pod's status shows no refusal")
+				}
+				return nil
+			})
+			assert.Equal(t, tc.want, s.classify().Lacks)
 		})
 	}
 }
