@@ -4,7 +4,6 @@ package lifecycle_test
 
 import (
 	"errors"
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
