@@ -11,7 +11,7 @@ api: ## The exported API against the last release
 	.ci/run api
 
 cluster-test: ## Tests on real kubelets; needs root, Debian, cgroup v1 and micromamba
-	.ci/run scheduler cluster mount oldest
+	.ci/run scheduler attach cluster mount oldest
 
 bench: ## The figures of docs/performance.md; needs what cluster-test needs, and a quiet machine
 	.ci/run bench drain
