@@ -5,6 +5,7 @@ package discover_test
 import (
 	"context"
 	"io"
+	"maps"
 	"slices"
 	"sync"
 	"testing"
@@ -38,7 +39,12 @@ type rig struct {
 	runner  *runner.Runner
 	watcher *discover.Watcher
 
-	mu        sync.Mutex
+	records // as of the last pass
+	mu      sync.Mutex
+	live    records
+}
+
+type records struct {
 	found     map[string][]discover.Found
 	gone      []string
 	collected []runner.Result
@@ -47,13 +53,14 @@ type rig struct {
 // newRig's scans take ten seconds.
 func newRig(t *testing.T, objects ...runtime.Object) *rig {
 	script := func(*batchv1.Job) runnertest.Run { return runnertest.Run{For: 10 * time.Second} }
-	r := &rig{t: t, client: runnertest.New(t, script, append(objects, pt.Node("a"), pt.Node("b"))...), found: map[string][]discover.Found{}}
+	r := &rig{t: t, client: runnertest.New(t, script, append(objects, pt.Node("a"), pt.Node("b"))...)}
+	r.live.found = map[string][]discover.Found{}
 	var err error
 	r.runner, err = runner.New(r.client, runner.Config{Name: "test", Namespaces: []string{"scans"}}, runner.Hooks{
 		Collect: func(_ context.Context, result runner.Result) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			r.collected = append(r.collected, result)
+			r.live.collected = append(r.live.collected, result)
 			return nil
 		},
 	})
@@ -89,7 +96,7 @@ func (r *rig) watch(cfg discover.Config, hooks discover.Hooks) (stop func()) {
 		Filter: hooks.Filter,
 		Scan: func(ctx context.Context, found discover.Found) (_ runner.Scan, err error) {
 			r.mu.Lock()
-			r.found[found.Key] = append(r.found[found.Key], found)
+			r.live.found[found.Key] = append(r.live.found[found.Key], found)
 			r.mu.Unlock()
 			if hooks.Scan != nil {
 				_, err = hooks.Scan(ctx, found)
@@ -98,7 +105,7 @@ func (r *rig) watch(cfg discover.Config, hooks discover.Hooks) (stop func()) {
 		},
 		Gone: func(ctx context.Context, key string) (err error) {
 			r.mu.Lock()
-			r.gone = append(r.gone, key)
+			r.live.gone = append(r.live.gone, key)
 			r.mu.Unlock()
 			if hooks.Gone != nil {
 				err = hooks.Gone(ctx, key)
@@ -110,10 +117,14 @@ func (r *rig) watch(cfg discover.Config, hooks discover.Hooks) (stop func()) {
 	return r.run(r.watcher.Start)
 }
 
-// pass lets time pass. The rig's records may be read afterwards.
-func pass(d time.Duration) {
+// pass lets time pass, and then copies the records for the test to read while hooks go on.
+func (r *rig) pass(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.records = r.live
+	r.found = maps.Clone(r.live.found)
 }
 
 func (r *rig) latest(key string) discover.Found {

@@ -33,7 +33,7 @@ func TestEachImageIsScannedOnceForEachPlatform(t *testing.T) {
 					pt.Pod("lab", "try", "b", web, pt.InitContainer("init", db)), pt.Pod("lab", "on-arm", "arm", web))
 				r.watch(discover.Config{Mode: mode}, discover.Hooks{})
 				assert.False(t, r.watcher.Idle(), "it has not read the cluster")
-				pass(time.Hour)
+				r.pass(time.Hour)
 
 				assert.ElementsMatch(t, []string{keyOf(web), keyOf(db), strings.Replace(keyOf(web), "amd64", "arm64", 1)}, r.collectedKeys())
 				assert.Len(t, r.found, 3, "the scans' own pods are no targets")
@@ -49,7 +49,7 @@ func TestATenantCannotHideBehindTheRunnersLabel(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, labelled(pt.Pod("shop", "web", "a", web), runner.LabelRunner, "test"))
 		r.watch(discover.Config{}, discover.Hooks{})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Equal(t, []string{keyOf(web)}, r.collectedKeys())
 	})
 }
@@ -61,7 +61,7 @@ func TestAnImageIsScannedOnlyOnceItsDigestIsKnown(t *testing.T) {
 				r := newRig(t, pt.Node("windows", pt.OS("windows")), pt.Pod("shop", "web", "a", web, pt.Pending()),
 					pt.Pod("shop", "bad", "a", "example.com/Web::1", pt.Pending()))
 				r.watch(discover.Config{Mode: mode}, discover.Hooks{})
-				pass(time.Minute)
+				r.pass(time.Minute)
 				assert.Empty(t, r.collected)
 				assert.Equal(t, string(placement.ReasonInvalidImage), r.runner.State("Image linux/amd64 example.com/Web::1").Reason, "it is not waited for")
 
@@ -71,7 +71,7 @@ func TestAnImageIsScannedOnlyOnceItsDigestIsKnown(t *testing.T) {
 				pod.Status = pt.Pod("shop", "web", "a", web).Status
 				_, err = pods.UpdateStatus(t.Context(), pod, metav1.UpdateOptions{})
 				require.NoError(t, err)
-				pass(time.Minute)
+				r.pass(time.Minute)
 				assert.Equal(t, []string{keyOf(web)}, r.collectedKeys())
 				assert.Equal(t, []string{"Image linux/amd64 " + web}, r.gone)
 			})
@@ -83,15 +83,15 @@ func TestAnImageIsGoneWithItsLastPod(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Pod("shop", "one", "a", web), pt.Pod("shop", "two", "b", web))
 		r.watch(discover.Config{}, discover.Hooks{})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		r.delete("one")
-		pass(time.Second)
+		r.pass(time.Second)
 		assert.Empty(t, r.gone)
 		assert.Equal(t, []string{"shop/Pod/two"}, workloadNames(r.latest(keyOf(web))))
 
 		// The pod outlives its node, and must not turn into an image of no platform.
 		require.NoError(t, r.client.CoreV1().Nodes().Delete(t.Context(), "b", metav1.DeleteOptions{}))
-		pass(time.Second)
+		r.pass(time.Second)
 		assert.Equal(t, []string{keyOf(web)}, r.gone)
 		assert.Empty(t, r.runner.States())
 		assert.Len(t, r.found, 1)
@@ -102,11 +102,11 @@ func TestTheScanOfAShortLivedPodFinishesBeforeItIsGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Pod("shop", "nightly", "a", web))
 		r.watch(discover.Config{}, discover.Hooks{})
-		pass(3 * time.Second)
+		r.pass(3 * time.Second)
 		r.delete("nightly")
-		pass(3 * time.Second)
+		r.pass(3 * time.Second)
 		assert.Empty(t, r.gone)
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Len(t, r.collected, 1)
 		assert.Equal(t, []string{keyOf(web)}, r.gone)
 		assert.Empty(t, r.runner.States())
@@ -117,12 +117,12 @@ func TestWhatLeftBetweenTwoStartsIsGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Pod("shop", "web", "a", web), pt.Pod("shop", "db", "a", db))
 		stop := r.watch(discover.Config{}, discover.Hooks{})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.ErrorContains(t, r.watcher.Start(t.Context()), "already been started")
 		stop()
 		r.delete("db")
 		r.run(r.watcher.Start)
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Equal(t, []string{keyOf(db)}, r.gone)
 		assert.Len(t, r.collected, 2)
 	})
@@ -132,7 +132,7 @@ func TestNamespacesAndASelectorChoosePods(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, labelled(pt.Pod("shop", "web", "a", web), "scan", "yes"), pt.Pod("shop", "db", "a", db), labelled(pt.Pod("lab", "db", "a", db), "scan", "yes"))
 		r.watch(discover.Config{Namespaces: []string{"shop", "shop", "empty"}, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"scan": "yes"}}}, discover.Hooks{})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Equal(t, []string{keyOf(web)}, r.collectedKeys())
 	})
 }
@@ -141,17 +141,17 @@ func TestAFilteredPodCountsButIsNotScanned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Pod("lab", "web", "a", web))
 		r.watch(discover.Config{}, discover.Hooks{Filter: func(pod *corev1.Pod) bool { return pod.Namespace == "shop" }})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Empty(t, r.runner.States())
 
 		r.create(pt.Pod("shop", "web", "b", web))
-		pass(time.Minute)
+		r.pass(time.Minute)
 		require.Len(t, r.collected, 1)
 		assert.Equal(t, "b", r.collected[0].Status.Node)
 		assert.Equal(t, []string{"lab/Pod/web", "shop/Pod/web"}, workloadNames(r.latest(keyOf(web))))
 
 		r.delete("web")
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Empty(t, r.runner.States())
 		assert.Empty(t, r.gone)
 	})
@@ -161,11 +161,11 @@ func TestEachSelectedNodeIsScanned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Node("c", pt.Label("pool", "gpu")), pt.Node("d", pt.Label("pool", "gpu")), pt.Pod("shop", "web", "c", web))
 		r.watch(discover.Config{Mode: placement.OnNode, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"pool": "gpu"}}}, discover.Hooks{})
-		pass(3 * time.Second)
+		r.pass(3 * time.Second)
 		require.NoError(t, r.client.CoreV1().Nodes().Delete(t.Context(), "d", metav1.DeleteOptions{}))
-		pass(time.Second)
+		r.pass(time.Second)
 		assert.Equal(t, []string{"Node  d"}, r.gone, "a scan on a deleted node is not waited for")
-		pass(time.Minute)
+		r.pass(time.Minute)
 		assert.Equal(t, []string{"Node  c"}, r.collectedKeys())
 		assert.Equal(t, []string{"/Node/c"}, workloadNames(r.latest("Node  c")))
 	})
@@ -189,11 +189,11 @@ func TestAFailingScanHookBacksOffAndHoldsUpNoOtherKey(t *testing.T) {
 				}})
 				for i := range 20 {
 					r.create(pt.Pod("shop", fmt.Sprint("db-", i), "a", db))
-					pass(time.Second)
+					r.pass(time.Second)
 				}
 				assert.Equal(t, []string{keyOf(web)}, r.collectedKeys())
 				assert.LessOrEqual(t, len(r.found[keyOf(db)]), 5, "events do not cut the backoff short")
-				pass(5 * time.Minute)
+				r.pass(5 * time.Minute)
 				assert.Len(t, r.collected, 2)
 			})
 		})
@@ -203,17 +203,18 @@ func TestAFailingScanHookBacksOffAndHoldsUpNoOtherKey(t *testing.T) {
 func TestAFailingGoneIsRepeatedAndTheKeyForgottenAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pt.Pod("shop", "web", "a", web))
+		calls := 0
 		r.watch(discover.Config{}, discover.Hooks{Gone: func(context.Context, string) error {
-			if len(r.gone) < 3 {
+			if calls++; calls < 3 {
 				return errors.New("the store is down")
 			}
 			return nil
 		}})
-		pass(time.Minute)
+		r.pass(time.Minute)
 		r.delete("web")
-		pass(time.Second / 2)
+		r.pass(time.Second / 2)
 		assert.Empty(t, r.runner.States())
-		pass(time.Hour)
+		r.pass(time.Hour)
 		assert.Len(t, r.gone, 3)
 	})
 }
@@ -234,7 +235,7 @@ func TestALargeImageOffersSeveralHoldersAndEveryKindOfCredential(t *testing.T) {
 		}
 		r := newRig(t, objects...)
 		r.watch(discover.Config{}, discover.Hooks{})
-		pass(time.Hour)
+		r.pass(time.Hour)
 
 		found := r.latest(keyOf(web))
 		nodes, namespaces := sets.New[string](), sets.New[string]()
@@ -267,7 +268,7 @@ func TestTheOneUsableHolderAmongHundredsIsFound(t *testing.T) {
 				}
 				r := newRig(t, objects...)
 				r.watch(discover.Config{}, discover.Hooks{})
-				for start := time.Now(); !r.watcher.Idle() || r.runner.Summary().UnderWay; pass(time.Second / 10) {
+				for start := time.Now(); !r.watcher.Idle() || r.runner.Summary().UnderWay; r.pass(time.Second / 10) {
 					require.Less(t, time.Since(start), time.Minute)
 				}
 				require.Len(t, r.collected, 1, "a host that runs once has not ended early")
