@@ -112,8 +112,9 @@ func TestClusterRefusalsAreToldApart(t *testing.T) {
 		return nil
 	})
 	create("quota", doomedJob(namespace, "quota"))
-	h := r.History("quota")
-	require.Contains(t, h.Message, "quota")
-	require.False(t, h.Parked)
+	require.Zero(t, r.History("quota"), "the twin fills the quota, so the refusal is no failure")
+	verdict := r.Acquire(limiter.Request[string]{Key: "quota", Job: doomedJob(namespace, "quota")})
+	require.Equal(t, limiter.ReasonQuotaFull, verdict.Reason)
+	require.Contains(t, verdict.Message, "quota: jobs")
 	r.inUse(1)
 }
