@@ -139,10 +139,21 @@ func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool) err
 	if _, _, err := jobspec.Plan(sampleTarget(mode), nil, s.Config); err != nil {
 		return fmt.Errorf("the scanner for %s: %w", mode, err)
 	}
-	text, err := json.Marshal(s.Config)
-	// Jobs that were made with the short form of the default's name are the same scanner.
-	s.revision = hash(string(mode), strings.ReplaceAll(string(text), defaultBusybox, path.Base(defaultBusybox)))
+	var err error
+	s.revision, err = revisionOf(mode, s.Config)
 	return err
+}
+
+// revisionOf hashes a scanner in the form that the Jobs of earlier releases have: with the
+// short name of the default busybox, and with the null creationTimestamp that later versions of k8s.io leave out.
+func revisionOf(mode placement.Mode, cfg jobspec.Config) (string, error) {
+	cfg.Template.CreationTimestamp = metav1.Unix(0, 0)
+	text, err := json.Marshal(cfg)
+	released := strings.NewReplacer(
+		defaultBusybox, path.Base(defaultBusybox),
+		`"creationTimestamp":"1970-01-01T00:00:00Z"`, `"creationTimestamp":null`,
+	)
+	return hash(string(mode), released.Replace(string(text))), err
 }
 
 // scanContainer returns the container whose output goes to --output-dir.
