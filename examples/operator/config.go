@@ -147,7 +147,9 @@ func (c *config) completeScanner(s *scanner, mode placement.Mode, used bool) err
 // revisionOf hashes a scanner in the form that the Jobs of earlier releases have: with the
 // short name of the default busybox, and with the null creationTimestamp that later versions of k8s.io leave out.
 func revisionOf(mode placement.Mode, cfg jobspec.Config) (string, error) {
-	cfg.Template.CreationTimestamp = metav1.Unix(0, 0)
+	if cfg.Template.CreationTimestamp.IsZero() {
+		cfg.Template.CreationTimestamp = metav1.Unix(0, 0) // every version writes this
+	}
 	text, err := json.Marshal(cfg)
 	released := strings.NewReplacer(
 		defaultBusybox, path.Base(defaultBusybox),

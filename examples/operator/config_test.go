@@ -198,10 +198,12 @@ func TestRevisionsStayAsReleased(t *testing.T) {
 images: {perImage: {image: scanner, command: [scan]}, placement: {os: Linux, architectures: [AMD64]}}
 nodes: {template: {spec: {containers: [{name: scan, image: a, command: [a]}, {name: proxy, image: b}]}}}
 lifecycle: {sidecars: [proxy]}`
+	const dated = `nodes: {template: {metadata: {creationTimestamp: "2024-05-01T00:00:00Z"}, spec: {containers: [{name: scan, image: a}]}}}`
 	for name, c := range map[string]struct{ file, args, images, nodes string }{
 		"built in":         {"", "", "46a22a2fcde81e3221e82a411fc53764", "c28bbcbb52f81f33f068ccf94ff13da9"},
 		"built in, packed": {"", "--output-dir out", "b177cbed4f48a91e4afe936b8e4975b0", "b2e57ea6d925de8bb49d51ad323b5899"},
 		"its own, packed":  {own, "--mode Anywhere --output-dir out", "9039f93f1dff044709162a06f9915951", "73973ee1682a11bb657eedd0ca634a3a"},
+		"its own, dated":   {dated, "", "46a22a2fcde81e3221e82a411fc53764", "e6944a9c123d181a5ebc6b2cec7e395e"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cfg, err := load(t, c.file, strings.Fields(c.args)...)
